@@ -1,0 +1,1 @@
+"""Speed and quality beside the peers. Run `python -m experiments.benchmarks --help`."""

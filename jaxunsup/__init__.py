@@ -1,0 +1,1 @@
+"""Kernel normalized cut and regularized Boltzmann machines, as pure JAX functions."""

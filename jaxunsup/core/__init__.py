@@ -1,0 +1,1 @@
+"""What both halves share. Nothing here knows a model."""

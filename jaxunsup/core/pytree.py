@@ -1,0 +1,31 @@
+"""The base class of every model, operator, state and result."""
+
+import dataclasses
+from typing import Any
+
+from flax import struct
+
+
+class Pytree(struct.PyTreeNode):
+    """A frozen dataclass that JAX can trace, and that prints shapes in place of arrays.
+
+    Fields are leaves, unless declared with `struct.field(pytree_node=False)`.
+    """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(repr=False, **options)
+
+    def __repr__(self) -> str:
+        names = (field.name for field in dataclasses.fields(self))
+        fields = ", ".join(f"{name}={_brief(getattr(self, name))}" for name in names)
+        return f"{type(self).__name__}({fields})"
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {_brief(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, tuple):
+        return "(" + ", ".join(map(_brief, value)) + ")"
+    if not hasattr(value, "dtype"):
+        return repr(value)
+    return f"{value.dtype}{list(value.shape)}" if value.shape else str(value)
