@@ -3,14 +3,14 @@
 import math
 import numbers
 from collections.abc import Collection
-from typing import Any
+from typing import Any, SupportsFloat, TypeAlias
 
 import jax
 import numpy as np
 import psutil
 from scipy import sparse
 
-Rows = np.ndarray | sparse.csr_array
+Rows: TypeAlias = np.ndarray | sparse.csr_array
 
 
 def as_key(key: Any) -> jax.Array:
@@ -111,11 +111,11 @@ def check_option(name: str, value: Any, options: Collection[str]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, got {value!r}.")
 
 
-def check_memory(job: str, n_bytes: float, cure: str) -> None:
+def check_memory(job: str, n_bytes: SupportsFloat, cure: str) -> None:
     """Refuse a job that needs more memory than its device has."""
-    if n_bytes > (available := available_memory()):
+    if (needed := float(n_bytes)) > (available := available_memory()):
         raise ValueError(
-            f"{job} needs about {n_bytes / 2**30:,.1f} GiB of memory, "
+            f"{job} needs about {needed / 2**30:,.1f} GiB of memory, "
             f"but {available / 2**30:,.1f} GiB is available; {cure}."
         )
 

@@ -12,6 +12,9 @@ class Pytree(struct.PyTreeNode):
     Fields are leaves, unless declared with `struct.field(pytree_node=False)`.
     """
 
+    # JAX builds these with placeholders for leaves, which a runtime checker would refuse.
+    __no_type_check__ = True
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(repr=False, **options)
 
@@ -26,6 +29,6 @@ def _brief(value: Any) -> str:
         return "{" + ", ".join(f"{key!r}: {_brief(item)}" for key, item in value.items()) + "}"
     if isinstance(value, tuple):
         return "(" + ", ".join(map(_brief, value)) + ")"
-    if not hasattr(value, "dtype"):
+    if isinstance(value, Pytree) or not hasattr(value, "dtype"):
         return repr(value)
     return f"{value.dtype}{list(value.shape)}" if value.shape else str(value)
