@@ -1,0 +1,105 @@
+"""The host side of the front doors: check what a user passes, and put it on the device."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from scipy import sparse
+
+from jaxunsup.core.checks import Rows, as_array, as_rows, as_weights, check_memory, float_type
+from jaxunsup.core.padding import pad_rows, padded_size
+from jaxunsup.rbm.data import Dataset, SparseRows
+from jaxunsup.rbm.model import RBM
+from jaxunsup.rbm.units import Units
+
+_BLOCK_ENTRIES = 2**22
+
+
+def is_traced(*values: Any) -> bool:
+    """Whether a transformation such as `jit` or `vmap` is at work, so that values are unknown."""
+    leaves = [leaf for value in values for leaf in _leaves(value)]
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in (*leaves, jax.device_put(0)))
+
+
+def _leaves(value: Any) -> list[Any]:
+    return [value] if isinstance(value, list) else jax.tree.leaves(value)
+
+
+def as_model(name: str, model: Any) -> RBM:
+    """A model whose parameters are finite, and agree in shape and type."""
+    if not isinstance(model, RBM):
+        hint = "its .model" if hasattr(model, "model") else "one from rbm.fit(...).model"
+        raise TypeError(f"{name} must be an rbm.RBM, got a {type(model).__name__}; pass {hint}.")
+    weights = as_array(f"{name}.weights", model.weights, 2)
+    arrays = {"weights": weights}
+    for field, size in zip(("visible_bias", "hidden_bias"), weights.shape, strict=True):
+        arrays[field] = as_array(f"{name}.{field}", getattr(model, field), 1)
+        if len(arrays[field]) != size:
+            raise ValueError(
+                f"{name}.{field} has {len(arrays[field])} entries, but the weights have shape "
+                f"{weights.shape}; give them as (n_visible, n_hidden)."
+            )
+    dtype = float_type(weights)
+    return model.replace(**jax.device_put({k: np.asarray(a, dtype) for k, a in arrays.items()}))
+
+
+def rows_for(name: str, x: Any, model: RBM) -> Rows:
+    """Rows that suit a given model."""
+    rows = as_rows(name, x, model.units.n_columns(model.n_visible))
+    model.units.checked(name, rows)
+    return rows
+
+
+def as_dataset(name: str, rows: Rows, units: Units, sample_weight: Any, dtype: Any) -> Dataset:
+    """The rows that count, padded to a standard size. Empty documents do not count."""
+    weights = as_weights(sample_weight, rows.shape[0])
+    if units.replicated:
+        weights = weights * (rows.sum(1, dtype=float) > 0)
+        if not weights.any():
+            raise ValueError(f"{name} has only empty documents; pass some words.")
+    if not weights.all():
+        rows, weights = rows[weights > 0], weights[weights > 0]
+    n_rows, size = len(weights), padded_size(len(weights))
+    if isinstance(rows, np.ndarray):
+        rows = _compact(rows, dtype)
+        check_memory(name, 2 * size * rows[0].nbytes, "pass fewer rows, or a SciPy sparse matrix")
+        table = jax.device_put(pad_rows(rows, size))
+    else:
+        rows = rows.astype(dtype)
+        rows.resize(size, rows.shape[1])
+        table = SparseRows.from_scipy(rows)
+    if weights.min() == weights.max():
+        return Dataset(table, n_rows, None, np.dtype(dtype))
+    weights = pad_rows(weights / weights.max(), size).astype(dtype)
+    return Dataset(table, n_rows, jax.device_put(weights), np.dtype(dtype))
+
+
+def _compact(rows: np.ndarray, dtype: Any) -> np.ndarray:
+    """The rows in bytes if that loses nothing: a quarter of the memory, and faster to gather."""
+    with np.errstate(invalid="ignore"):
+        small = rows.astype(np.uint8, copy=False)
+    return small if small is rows or (small == rows).all() else rows.astype(dtype, copy=False)
+
+
+def by_rows(function: Callable[..., jax.Array], model: RBM, v: Any, *args: Any) -> jax.Array:
+    """`function(model, v, *args)`: as it is when traced, and else checked and in blocks of rows."""
+    if is_traced(model, v, *args) or any(arg is not None for arg in args):
+        return function(model, jax.numpy.asarray(v), *args)
+    model = as_model("model", model)
+    if not sparse.issparse(v):
+        v = as_array("v", v, 1, 2)
+        if v.ndim == 1:
+            return jax.device_put(np.asarray(by_rows(function, model, v[None], *args))[0])
+    rows = rows_for("v", v, model)
+    n_rows, width = rows.shape[0], max(model.n_visible, model.n_hidden)
+    size = min(padded_size(n_rows), 1024 if 1024 * width <= _BLOCK_ENTRIES else 64)
+
+    def block(first: int) -> np.ndarray:
+        part: Any = rows[first : first + size]
+        part = np.asarray(part.toarray() if sparse.issparse(part) else part, model.dtype)
+        return np.asarray(function(model, pad_rows(part, size), *args))[: len(part)]
+
+    head = block(0)
+    check_memory("The result", 2 * n_rows * head[:1].nbytes, "pass fewer rows at a time")
+    return jax.device_put(np.concatenate([head, *map(block, range(size, n_rows, size))]))

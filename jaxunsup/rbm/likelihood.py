@@ -1,0 +1,205 @@
+"""Log Z, the log-likelihood and the perplexity: exact where that is cheap, and else by AIS.
+
+Called directly, these check their input, and add temperatures until AIS has converged. Under
+`jit` or `vmap` they are pure, at a fixed budget.
+"""
+
+import warnings
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxunsup.core import loop
+from jaxunsup.core.checks import as_count, as_key, check_memory, check_option
+from jaxunsup.core.precision import matmul
+from jaxunsup.core.pytree import Pytree
+from jaxunsup.rbm import estimates, exact, inputs, noise
+from jaxunsup.rbm.data import Dataset
+from jaxunsup.rbm.estimates import Estimate, Question
+from jaxunsup.rbm.model import RBM
+
+TEMPERATURES = (500, 2_000, 8_000, 32_000)
+"""The budgets to try in turn."""
+FIXED_TEMPERATURES = 8_000
+EXACT_COST = 2**32 + 2**30
+"""The number of exponentials up to which an exact sum is the default: a few seconds' worth."""
+
+
+class Budget(Pytree, kw_only=True):
+    """The options that `log_likelihood` describes."""
+
+    method: str = "auto"
+    average: str = "expected"
+    n_chains: int = 100
+    n_temperatures: int | None = None
+    n_masks: int = 32
+    progress: bool = True
+
+
+def log_likelihood(
+    key: Any,
+    model: Any,
+    x: Any,
+    *,
+    sample_weight: Any = None,
+    method: Any = "auto",
+    average: Any = "expected",
+    n_chains: Any = 100,
+    n_temperatures: Any = None,
+    n_masks: Any = 32,
+    progress: bool = True,
+) -> Estimate:
+    """The mean of log P(v) = -F(v) - log Z over the rows of x, in nats.
+
+    - `method`: "exact" sums over the smaller layer, of up to 25 units. "ais" runs `n_chains`
+      chains each way. "auto" is exact where that takes a few seconds.
+    - `n_temperatures`: a fixed budget. By default it grows from 500 to 32,000 until the estimate
+      has converged, with a warning if it never does. When traced, the default is 8,000.
+    - `average`, for a model trained under masks: "expected" is E_m log P, over `n_masks` masks
+      that each have their own Z. "mixture" is log E_m P, which a finite number of masks
+      understates. "mean_weights" scores the network of mean weights.
+
+    >>> model = RBM(jnp.zeros((3, 2)), jnp.zeros(3), jnp.zeros(2))
+    >>> round(float(jnp.exp(log_likelihood(0, model, [[1, 0, 1]]).value)), 3)
+    0.125
+    """
+    budget = Budget(
+        method=method,
+        average=average,
+        n_chains=n_chains,
+        n_temperatures=n_temperatures,
+        n_masks=n_masks,
+        progress=progress,
+    )
+    return _ask(key, model, x, sample_weight, 1, True, budget)[0]
+
+
+def log_partition(
+    key: Any, model: Any, x: Any = None, *, length: Any = None, **options: Any
+) -> Estimate:
+    """log Z = log sum_v exp(-F(v)), with the options of `log_likelihood`.
+
+    Data x is optional: it gives AIS a closer start, and a check by reverse AIS. Word counts have
+    a Z for each `length`. A model trained under masks gives E_m log Z.
+
+    >>> model = RBM(jnp.zeros((3, 2)), jnp.zeros(3), jnp.zeros(2))
+    >>> round(float(jnp.exp(log_partition(0, model).value)))
+    32
+    """
+    return _ask(key, model, x, None, length, False, Budget(**options))[0]
+
+
+def perplexity(
+    key: Any, model: Any, x: Any, *, sample_weight: Any = None, **options: Any
+) -> Estimate:
+    """exp(-sum log P(v) / number of words), with the options of `log_likelihood`.
+
+    P is the probability of the word sequence. For other units, each column counts as a word.
+
+    >>> model = RBM(jnp.zeros((3, 2)), jnp.zeros(3), jnp.zeros(2))
+    >>> round(float(perplexity(0, model, [[1, 0, 1]]).value), 3)
+    2.0
+    """
+    estimate, question = _ask(key, model, x, sample_weight, 1, True, Budget(**options))
+    return _per_word(estimate, question)
+
+
+@jax.jit
+def _per_word(estimate: Estimate, question: Question) -> Estimate:
+    units = question.networks.units
+    words: Any = units.n_columns(question.networks.n_visible)
+    if units.replicated:
+        words = matmul(question.shares, question.sizes)
+    value, reverse = jnp.exp(-estimate.value / words), jnp.exp(-estimate.reverse / words)
+    return estimate.replace(
+        value=value,
+        stderr=value * estimate.stderr / words,
+        reverse=reverse,
+        reverse_stderr=reverse * estimate.reverse_stderr / words,
+    )
+
+
+def _ask(
+    key: Any, model: Any, x: Any, sample_weight: Any, length: Any, of_rows: bool, budget: Budget
+) -> tuple[Estimate, Question]:
+    traced = inputs.is_traced(key, model, x, sample_weight, length)
+    data = None
+    if traced:
+        key = key if isinstance(key, jax.Array) and not _is_seed(key) else jax.random.key(key)
+        if x is not None or of_rows:
+            data = Dataset.of(x, sample_weight)
+    else:
+        key, model = as_key(key), inputs.as_model("model", model)
+        if x is not None or of_rows:
+            rows = inputs.rows_for("x", x, model)
+            data = inputs.as_dataset("x", rows, model.units, sample_weight, model.dtype)
+        if length is not None:
+            as_count("length", length)
+    if not of_rows and model.units.replicated == (length is None):
+        raise ValueError(f"length is {length}; pass it for word counts, and only for them.")
+    length = 1 if length is None else length
+    estimate, question = measure(key, model, data, budget, traced, length, of_rows)
+    if not traced and not estimate.converged:
+        warnings.warn(
+            f"AIS has not converged at {int(estimate.n_temperatures):,} temperatures: it gives "
+            f"{estimate.value:.2f} with {estimate.effective_sample_size:.0f} effective chains, and "
+            f"reverse AIS gives {estimate.reverse:.2f}. Pass a larger n_temperatures.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    return estimate, question
+
+
+def _is_seed(key: jax.Array) -> bool:
+    return key.shape == () and jnp.issubdtype(key.dtype, jnp.integer)
+
+
+def measure(
+    key: jax.Array,
+    model: RBM,
+    data: Dataset | None,
+    budget: Budget,
+    traced: bool = False,
+    length: Any = 1,
+    of_rows: bool = True,
+    exact_cost: int = EXACT_COST,
+) -> tuple[Estimate, Question]:
+    """The work of these functions, on a checked model and data."""
+    check_option("method", budget.method, ("auto", "exact", "ais"))
+    averages = ("expected", "mixture", "mean_weights") if of_rows else ("expected", "mean_weights")
+    check_option("average", budget.average, averages)
+    average = budget.average if model.keep.is_random else None
+    n_masks = as_count("n_masks", budget.n_masks, 2) if average in ("expected", "mixture") else 1
+    n_chains = as_count("n_chains", budget.n_chains, 2)
+    n_chains = n_chains if n_masks == 1 else max(8, -(-n_chains // n_masks))
+    ladder: tuple[int, ...] = (FIXED_TEMPERATURES,) if traced else TEMPERATURES
+    if budget.n_temperatures is not None:
+        ladder = (as_count("n_temperatures", budget.n_temperatures),)
+    n_rows = 1 if data is None else data.rows.shape[0]
+    if not traced:
+        entries = model.weights.size + n_rows + (n_chains + 256) * sum(model.weights.shape)
+        check_memory("The estimate", 16 * n_masks * entries, "lower n_masks or n_chains")
+
+    question = estimates.pose(
+        key,
+        model,
+        data,
+        length,
+        average=average,
+        n_masks=n_masks,
+        n_chains=n_chains,
+        of_rows=of_rows,
+    )
+    cheap = n_masks * exact.cost(model, len(question.sizes)) <= exact_cost
+    in_reach = exact.n_enumerated(model) <= exact.MAX_UNITS
+    if budget.method == "exact" or (budget.method == "auto" and cheap and in_reach):
+        return estimates.enumerate_states(question), question
+    run: Any = loop.run if traced else partial(loop.drive, progress=budget.progress, label="AIS")
+    for attempt, n_temperatures in enumerate(ladder):
+        attempt_key = noise.stream(key, 2 + attempt)
+        estimate = estimates.anneal(attempt_key, question, n_chains, n_temperatures, run)
+        if traced or estimate.converged:
+            break
+    return estimate, question

@@ -1,0 +1,113 @@
+"""Drawing new rows from a model, and filling in missing entries."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxunsup.core import loop
+from jaxunsup.core.checks import as_array, as_count, as_key, check_memory
+from jaxunsup.core.padding import pad_rows
+from jaxunsup.rbm import gibbs, inputs, noise
+from jaxunsup.rbm.masks import draw_mask
+from jaxunsup.rbm.model import RBM
+
+_BLOCK_ROWS = 256
+_BLOCK_MASK_ENTRIES = 2**23
+
+
+def sample(
+    key: Any,
+    model: Any,
+    n_samples: Any,
+    *,
+    n_steps: Any = 1000,
+    length: Any = None,
+    progress: bool = True,
+) -> Array:
+    """Draw rows (n_samples, columns), each from a Gibbs chain of its own and under its own mask.
+
+    A chain is annealed from independent units for half of `n_steps`, so that it does not just fall
+    into the nearest mode. Word counts need the `length` of the documents.
+
+    >>> model = RBM(jnp.zeros((2, 1)), jnp.array([30.0, -30.0]), jnp.zeros(1))
+    >>> sample(0, model, 2).tolist()
+    [[1.0, 0.0], [1.0, 0.0]]
+    """
+    traced = inputs.is_traced(key, model, length)
+    model = model if traced else inputs.as_model("model", model)
+    if model.units.replicated == (length is None):
+        raise ValueError(f"length is {length}; pass it for word counts, and only for them.")
+    size = 1 if length is None else length if traced else as_count("length", length)
+    shape = as_count("n_samples", n_samples), model.units.n_columns(model.n_visible)
+    if not traced:
+        check_memory("The sample", 12 * shape[0] * shape[1], "lower n_samples")
+    blank = np.broadcast_to(np.asarray(np.nan, model.dtype), shape)
+    return _complete(key, model, blank, size, n_steps, traced, progress)
+
+
+def impute(key: Any, model: Any, x: Any, *, n_steps: Any = 1000, progress: bool = True) -> Array:
+    """Replace each NaN of x (rows, columns) with a draw from P(missing | observed).
+
+    It samples as `sample` does, with the observed entries clamped. Average over several keys for
+    the conditional mean.
+
+    >>> model = RBM(jnp.zeros((2, 1)), jnp.array([30.0, 30.0]), jnp.zeros(1))
+    >>> impute(0, model, [[0, np.nan]]).tolist()
+    [[0.0, 1.0]]
+    """
+    traced = inputs.is_traced(key, model, x)
+    if not traced:
+        model = inputs.as_model("model", model)
+        x = as_array("x", x, 2, allow_nan=True)
+        inputs.rows_for("x", np.nan_to_num(x), model)
+    if model.units.replicated:
+        raise TypeError("Word counts have no missing entries to fill; use rbm.features instead.")
+    return _complete(key, model, x.astype(model.dtype), 1, n_steps, traced, progress)
+
+
+def _complete(
+    key: Any, model: RBM, x: Any, size: Any, n_steps: Any, traced: bool, progress: bool
+) -> Array:
+    """Fill in x block by block, since each row may need a weight mask of its own."""
+    n_steps, (n_rows, n_columns) = as_count("n_steps", n_steps), x.shape
+    block = min(_BLOCK_ROWS, 1 << (n_rows - 1).bit_length())
+    if model.keep.weights is not None:
+        block = min(block, max(1, _BLOCK_MASK_ENTRIES // model.weights.size))
+        model = model.replace(keep=model.keep.replace(n_weight_masks=block))
+    n_blocks = -(-n_rows // block)
+    run: Callable[..., loop.Outcome] = loop.run
+    if traced:
+        x = jnp.pad(x, ((0, -n_rows % block), (0, 0)))
+    else:
+        key, x = as_key(key), pad_rows(x, n_blocks * block)
+        run = partial(loop.drive, progress=progress, label="Sampling")
+    state = x.reshape(n_blocks, block, n_columns), np.zeros((), np.int32)
+    filled = run(_fill_block, key, state, [n_blocks], (model, size, n_steps)).state[0]
+    filled = filled if traced else np.asarray(filled)
+    return jax.device_put(filled.reshape(-1, n_columns)[:n_rows])
+
+
+def _fill_block(
+    key: Array, state: tuple[Array, Array], model: RBM, size: Any, n_steps: Any
+) -> tuple[tuple[Array, Array], None]:
+    blocks, number = state
+    x, units = blocks[number], model.units
+    mask = draw_mask(noise.stream(key, 0), model, len(x))
+    path = gibbs.Tempered(model, model.visible_bias, mask)
+
+    def filled(chains: gibbs.Chains) -> Array:
+        return jnp.where(jnp.isnan(x), units.decode(chains.statistics), x)
+
+    def sweep(count: Array, v: Array) -> Array:
+        beta = jnp.minimum(1, 2 * (count + 1) / n_steps)
+        chains = gibbs.chains_at(model, model.encode(v), mask)
+        return filled(path.transition(noise.stream(key, count + 2), chains, beta))
+
+    first = path.start(noise.stream(key, 1), jnp.full(len(x), size, model.dtype))
+    v = jax.lax.fori_loop(0, n_steps, sweep, filled(first))
+    return (blocks.at[number].set(v), number + 1), None

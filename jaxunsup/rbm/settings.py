@@ -1,0 +1,111 @@
+"""The settings of training, and the defaults that depend on the model and the data."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jaxtyping import Array
+
+from jaxunsup.core.checks import as_count, as_number, check_option
+from jaxunsup.core.pytree import Pytree
+from jaxunsup.rbm.gradients import ContrastiveDivergence, Persistent, Sampler, Tempering
+from jaxunsup.rbm.model import RBM
+from jaxunsup.rbm.regularizers import members
+from jaxunsup.rbm.softmax import Categorical, ReplicatedSoftmax
+from jaxunsup.rbm.units import Bernoulli, Gaussian, Units
+
+_UNITS = {
+    "bernoulli": Bernoulli,
+    "gaussian": Gaussian,
+    "replicated_softmax": ReplicatedSoftmax,
+    "categorical": Categorical,
+}
+
+
+class Settings(Pytree, kw_only=True):
+    """How to train. Numbers that one might sweep are leaves, so they vmap and never recompile.
+
+    - `regularizer`: None, one, or a tuple.
+    - `epochs`: the total over all stages. None gives a budget that follows the rows for each
+      hidden unit.
+    - `optimizer`: a factory, `learning_rate -> transformation`, such as `optax.sgd`.
+    - `learning_rate`: None gives one that suits Adam on this data.
+    - `decay`: the final fraction of each stage over which the rate falls linearly to 0.
+    - `sampler`: the negative phase. None picks one for the model's size and masks.
+    - `centred`: whether to use the centred gradient, which no flip of a unit's coding affects.
+    """
+
+    regularizer: Any = None
+    learning_rate: Any = None
+    decay: Any = 1.0
+    sampler: Sampler | None = None
+    optimizer: Callable[[Any], Any] = struct.field(pytree_node=False, default=optax.adam)
+    epochs: int | None = struct.field(pytree_node=False, default=None)
+    batch_size: int = struct.field(pytree_node=False, default=100)
+    centred: bool = struct.field(pytree_node=False, default=True)
+
+    def check(self) -> None:
+        """On the host: refuse settings that are out of range."""
+        as_count("batch_size", self.batch_size)
+        as_number("decay", self.decay, high=1.0)
+        if self.epochs is not None:
+            as_count("epochs", self.epochs)
+        if self.learning_rate is not None:
+            as_number("learning_rate", self.learning_rate, above=True)
+        if not callable(self.optimizer):
+            raise TypeError(
+                f"optimizer must be a function of the learning rate, got a "
+                f"{type(self.optimizer).__name__}; pass optax.adam, not optax.adam(0.01)."
+            )
+        if not isinstance(self.sampler, Sampler | None):
+            raise TypeError(
+                "sampler must be None, rbm.Persistent(), rbm.ContrastiveDivergence(), "
+                f"rbm.Tempering() or rbm.Exact(), got {self.sampler!r}."
+            )
+        if self.sampler:
+            self.sampler.check()
+        for part in members(self.regularizer):
+            part.check()
+
+
+def as_units(visible: Any) -> Units:
+    """A type of visible unit, from its name or itself."""
+    if isinstance(visible, Units):
+        return visible
+    check_option("visible", visible, _UNITS)
+    return _UNITS[visible]()
+
+
+def default_sampler(model: RBM) -> Sampler:
+    """Tempering where it is cheap, since it alone is safe on clustered data; else one chain a row.
+
+    Under random masks no persistent chain is in equilibrium.
+    """
+    if model.keep.is_random:
+        return ContrastiveDivergence()
+    small = model.n_visible * model.n_hidden <= 2**14
+    return Tempering() if small and not model.units.replicated else Persistent()
+
+
+def default_learning_rate(deviation: Array, n_hidden: int) -> Array:
+    """A rate at which one step of Adam moves no unit's input by more than about 1.
+
+    `deviation` is the mean over rows of sum |t - mean t|.
+    """
+    return 1 / jnp.maximum(jnp.maximum(deviation, 0.3 * n_hidden), 50)
+
+
+def n_updates(settings: Settings, n_rows: Any, n_hidden: int) -> Any:
+    """The updates of all stages together. `n_rows` may be traced.
+
+    The default stops before a model with few rows for each hidden unit has memorised them.
+    """
+    an_epoch = -(-n_rows // settings.batch_size)
+    if settings.epochs is not None:
+        return settings.epochs * an_epoch
+    least, most = (jnp.minimum, jnp.maximum) if isinstance(n_rows, jax.Array) else (min, max)
+    budget = least(n_rows, 100 * n_hidden) * 200 // n_hidden
+    return most(most(budget, 200), an_epoch)

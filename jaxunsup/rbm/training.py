@@ -1,0 +1,169 @@
+"""Whole runs of training, through every stage of a regularizer."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxunsup.core import loop
+from jaxunsup.core.pytree import Pytree
+from jaxunsup.rbm import noise, updates
+from jaxunsup.rbm.data import Dataset
+from jaxunsup.rbm.gradients import Sampler
+from jaxunsup.rbm.model import RBM
+from jaxunsup.rbm.regularizers import Regularizer, Terms, combine, members
+from jaxunsup.rbm.scores import squared_errors
+from jaxunsup.rbm.settings import Settings, as_units, n_updates
+from jaxunsup.rbm.updates import State
+
+Metrics = Callable[[RBM], dict[str, Any]]
+
+DEFAULT_RECORDS = 25
+MOST_RECORDS = 500
+_LARGEST_WEIGHT = 100.0
+
+
+class Trained(Pytree):
+    """The end of training.
+
+    `history` has an entry for each epoch, or evenly spaced ones for the default budget and beyond
+    500 epochs: "epoch", "stage", the "reconstruction_error" of a fixed batch, and any metrics.
+    `status` is a `Status`. A run that diverged holds its last sound state.
+    """
+
+    model: RBM
+    history: dict[str, Any]
+    status: Any
+    sampler: Sampler
+    learning_rate: Any
+
+
+def train(
+    key: Array,
+    x: Any,
+    n_hidden: int,
+    settings: Settings | None = None,
+    *,
+    visible: Any = "bernoulli",
+    sample_weight: Any = None,
+    start: RBM | None = None,
+    first_fit: RBM | None = None,
+    metrics: Metrics | None = None,
+) -> Trained:
+    """Train on x (rows, columns) through every stage, as a pure function.
+
+    It vmaps over keys, sample weights, and every number in the settings. Training goes on from
+    `start`, if given. A `first_fit` does the same, and takes the place of the unregularized stage.
+    `metrics(model)` returns values for the history.
+
+    >>> def run(rate):
+    ...     return train(jax.random.key(0), jnp.eye(6), 4, Settings(learning_rate=rate, epochs=5))
+    >>> jax.vmap(run)(jnp.array([0.01, 0.1])).model.weights.shape
+    (2, 6, 4)
+    """
+    data, units = Dataset.of(x, sample_weight), as_units(visible)
+    return _train(key, data, n_hidden, settings or Settings(), units, start, first_fit, metrics)
+
+
+@partial(jax.jit, static_argnums=(2, 7))
+def _train(
+    key: Array,
+    data: Dataset,
+    n_hidden: int,
+    settings: Settings,
+    units: Any,
+    start: RBM | None,
+    first_fit: RBM | None,
+    metrics: Metrics | None,
+) -> Trained:
+    model = updates.first_model(key, data, n_hidden, units, first_fit or start)
+    return summarize(run_stages(key, data, model, settings, first_fit is not None, metrics))
+
+
+def run_stages(
+    key: Array,
+    data: Dataset,
+    model: RBM,
+    settings: Settings,
+    is_first_fit: bool,
+    metrics: Metrics | None,
+    run: Callable[..., loop.Outcome] = loop.run,
+    most_records: int = MOST_RECORDS,
+) -> list[loop.Outcome]:
+    """Train each stage from the one before, with `run` as the loop. The stages share the budget."""
+    parts = members(settings.regularizer)
+    n_refits = max((part.n_refits for part in parts), default=0)
+    # None is the first, unregularized fit.
+    stages = [None] * (n_refits > 0 and not is_first_fit) + list(range(max(n_refits, 1)))
+    length = -(-n_updates(settings, data.n_rows, model.n_hidden) // len(stages))
+    n_records = -(-min(settings.epochs or DEFAULT_RECORDS, most_records) // len(stages))
+    stops = loop.even_stops(length, n_records)
+
+    outcomes: list[loop.Outcome] = []
+    terms: dict[int, Terms] = {}
+    for number, stage in enumerate(stages):
+        for index, part in enumerate(parts):
+            if stage is not None and stage < max(part.n_refits, 1):
+                terms[index] = _terms(part, model, stage)
+        now = settings.replace(epochs=None, regularizer=None if stage is None else parts)
+        begin_key, batch_key, step_key = (noise.stream(key, 3 * number + i) for i in (1, 2, 3))
+        state = updates.begin(begin_key, data, model, combine(*terms.values()), now)
+
+        def observe(state: State, number: int = number) -> dict[str, Any]:
+            record = _record(key, state, data, number, length, settings.batch_size)
+            return record | (metrics(state.model) if metrics else {})
+
+        args = batch_key, data, now, length
+        outcomes.append(
+            run(_update, step_key, state, stops, args, observe=observe, is_sound=_is_sound)
+        )
+        model = outcomes[-1].state.model
+    return outcomes
+
+
+def summarize(outcomes: list[loop.Outcome]) -> Trained:
+    """Join the stages. On the host their records are NumPy arrays, and stay so."""
+    state = outcomes[-1].state
+    xp: Any = np if isinstance(outcomes[-1].status, int) else jnp
+    histories = [outcome.history for outcome in outcomes if outcome.history] or [{}]
+    history = jax.tree.map(lambda *parts: xp.concatenate(parts), *histories)
+    status = outcomes[-1].status
+    if xp is jnp:
+        status = jnp.stack([outcome.status for outcome in outcomes]).max()
+    return Trained(state.model, history, status, state.sampler, state.learning_rate)
+
+
+@partial(jax.jit, static_argnums=2)
+def _terms(part: Regularizer, model: RBM, stage: int) -> Terms:
+    return part.terms(model, stage)
+
+
+def _update(
+    key: Array, state: State, batch_key: Array, data: Dataset, settings: Settings, length: Any
+) -> tuple[State, updates.Info]:
+    left = 1 - state.count.astype(state.model.dtype) / length
+    rate = state.learning_rate * jnp.minimum(1, left / settings.decay).astype(left.dtype)
+    batch = data.batch(batch_key, state.count, settings.batch_size)
+    return updates.step(key, state, batch, settings.replace(learning_rate=rate))
+
+
+@jax.jit
+def _is_sound(state: State) -> Array:
+    """Bounded gradients seldom reach infinity, so weights that saturate every unit count too."""
+    weights, *others = jax.tree.leaves(state.model.parameters)
+    return jnp.isfinite(sum(map(jnp.sum, others))) & (jnp.mean(weights**2) < _LARGEST_WEIGHT**2)
+
+
+@jax.jit
+def _record(
+    key: Array, state: State, data: Dataset, stage: Any, length: Any, batch_size: Any
+) -> dict[str, Array]:
+    return {
+        "epoch": (stage * length + state.count) / -(-data.n_rows // batch_size),
+        "stage": stage,
+        "reconstruction_error": squared_errors(state.model, data.batch(key, 0, 128)).mean(),
+    }
