@@ -2,18 +2,21 @@
 
 import numpy as np
 
+SMALL = 1280
+"""Up to this many rows, compiling takes longer than any work on them."""
+
 
 def padded_size(n: int) -> int:
     """The smallest standard size that holds n rows.
 
-    Small jobs are mostly compile time, so their sizes are far apart. Large jobs are mostly run
-    time, so theirs waste at most an eighth.
+    Small jobs are mostly compile time, so their sizes are far apart, and away from round numbers.
+    Large jobs are mostly run time, so theirs are multiples of 512 that waste at most an eighth.
 
     >>> [padded_size(n) for n in (3, 500, 600, 1797, 10_000)]
-    [64, 1024, 1024, 2048, 10240]
+    [80, 640, 640, 2048, 10240]
     """
-    if n <= 1024:
-        return 64 if n <= 64 else 256 if n <= 256 else 1024
+    if n <= SMALL:
+        return next(size for size in (80, 320, 640, SMALL) if n <= size)
     step = max(512, 2 ** (n.bit_length() - 4))
     return -(-n // step) * step
 

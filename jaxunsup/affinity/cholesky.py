@@ -1,0 +1,151 @@
+"""The low-rank operator: K = F F' by pivoted Cholesky, at n r and not n^2 a product."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from jaxunsup.affinity.kernels import as_kernel
+from jaxunsup.affinity.operators import Affinity
+from jaxunsup.affinity.sources import Points, centered_points
+from jaxunsup.affinity.tiles import map_tiles
+from jaxunsup.core.precision import matmul
+from jaxunsup.core.pytree import Pytree
+
+TRUSTED_RESIDUAL = 1e-3
+"""Too small a rank can put degrees far off while all stay positive, so only this tells."""
+
+
+class LowRank(Affinity):
+    """K = F F', for a positive semi-definite kernel.
+
+    Attributes:
+        factor: F, of shape (n, rank).
+        missing: the diagonal of the true K, less that of F F'.
+        residual: the largest such shortfall, relative to the kernel's own diagonal.
+    """
+
+    factor: Any
+    missing: Any
+    residual: Any
+
+    @property
+    def cost(self) -> int:
+        return 2 * self.size * self.factor.shape[-1]
+
+    @property
+    def trusted(self) -> Any:
+        return self.residual <= TRUSTED_RESIDUAL
+
+    def multiply(self, block: Float[Array, "n k"]) -> Float[Array, "n k"]:
+        return matmul(self.factor, matmul(block.T, self.factor).T)
+
+    def diagonal(self) -> Float[Array, " n"]:
+        return jnp.einsum("nr,nr->n", self.factor, self.factor, precision="highest")
+
+    def rows(self, indices: Int[Array, " m"]) -> Float[Array, "m n"]:
+        return matmul(self.factor[indices], self.factor.T)
+
+
+class Pivots(Pytree):
+    """The first `count` of `indices`, and the Cholesky factor of their kernel matrix."""
+
+    indices: Any
+    lower: Any
+    count: Any
+
+
+def low_rank(
+    x: ArrayLike, kernel: Any, rank: int, sample_weight: ArrayLike | None = None
+) -> LowRank:
+    """The kernel matrix of points x (n, dim), at the given rank. Pure; check `.trusted`.
+
+    >>> from jaxunsup.affinity import Gaussian
+    >>> x = jnp.linspace(0, 1, 200)[:, None]
+    >>> sweep = jax.vmap(lambda sigma: low_rank(x, Gaussian(sigma), 16).trusted)
+    >>> print(sweep(jnp.array([0.01, 0.5])))
+    [False  True]
+    """
+    if rank < 1:
+        raise ValueError(f"rank must be an integer of at least 1, got {rank}.")
+    points = centered_points(x, as_kernel(kernel), sample_weight)
+    rounding = 64 * float(jnp.finfo(points.x.dtype).eps)
+    return factorize(points, choose_pivots(points, min(rank, len(points.x)), rounding))
+
+
+@partial(jax.jit, static_argnames="rank")
+def choose_pivots(points: Points, rank: int, tolerance: Any) -> Pivots:
+    """Pivot among a few candidates, which costs far less than among all the points.
+
+    A subsample misses outliers, so each later pass offers the pivots so far together with the
+    points that they cover worst.
+    """
+    x, kernel, n = points.x, points.kernel, len(points.x)
+    stripes = max(1024, 2 * rank)
+    if n <= stripes + rank:
+        return _pivot(points, jnp.arange(n), rank, tolerance)
+
+    def one_pass(_: Array, pivots: Pivots) -> Pivots:
+        chosen = x[pivots.indices]
+        cover = map_tiles(lambda tile: kernel.log_gram(tile, chosen).max(1), rank, x)
+        need = jnp.where(points.weights > 0, jnp.where(pivots.count > 0, -cover, 0), -jnp.inf)
+        need = jnp.pad(need, (0, -n % stripes), constant_values=-jnp.inf).reshape(-1, stripes)
+        worst = need.argmax(0) * stripes + jnp.arange(stripes)
+        return _pivot(points, jnp.concatenate([pivots.indices, worst]), rank, tolerance)
+
+    spread = jnp.arange(rank) * (n // rank)
+    start = Pivots(spread, jnp.zeros((rank, rank), x.dtype), jnp.ones((), int))
+    return jax.lax.fori_loop(0, 2 + (n > 50_000), one_pass, start)
+
+
+@jax.jit
+def factorize(points: Points, pivots: Pivots) -> LowRank:
+    """F = k(x, pivots) L^-T, weighted."""
+    kernel, rank = points.kernel, len(pivots.indices)
+    used = jnp.arange(rank) < pivots.count
+    identity = jnp.eye(rank, dtype=points.x.dtype)
+    lower = jnp.where(used[:, None], pivots.lower, identity)
+    whiten = jax.lax.linalg.triangular_solve(
+        lower, identity * used[None], left_side=True, lower=True
+    )
+    chosen = points.x[pivots.indices]
+
+    def tile(x: Array, weights: Array) -> tuple[Array, Array]:
+        factor = matmul(kernel.gram(x, chosen), whiten.T) * weights[:, None]
+        return factor, (factor**2).sum(1)
+
+    factor, kept = map_tiles(tile, rank, points.x, points.weights)
+    true = points.diagonal()
+    missing = jnp.abs(true - kept)
+    residual = (missing / jnp.where(true > 0, true, 1)).max()
+    degrees = matmul(factor, matmul(jnp.ones_like(kept), factor))
+    return LowRank(
+        points.weights, degrees, jnp.zeros_like(residual), points, factor, missing, residual
+    )
+
+
+def _pivot(points: Points, candidates: Array, rank: int, tolerance: Any) -> Pivots:
+    """Greedy Cholesky: the next pivot is the candidate with the largest relative residual."""
+    x = points.x[candidates]
+    diagonal = points.kernel.diagonal(x)
+    present = (points.weights[candidates] > 0) & (diagonal > 0)
+    scale = jnp.where(present, 1 / diagonal, 0)
+
+    def unfinished(state: tuple[Array, ...]) -> Array:
+        count, _, _, residuals = state
+        return (count < rank) & ((residuals * scale).max() > tolerance)
+
+    def add_pivot(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        count, order, factor, residuals = state
+        pivot = (residuals * scale).argmax()
+        column = points.kernel.gram(x[pivot][None], x)[0] - matmul(factor, factor[pivot])
+        column *= jax.lax.rsqrt(residuals[pivot])
+        residuals = jnp.where(jnp.arange(len(x)) == pivot, 0, residuals - column**2)
+        return count + 1, order.at[count].set(pivot), factor.at[:, count].set(column), residuals
+
+    empty = jnp.zeros((len(x), rank), x.dtype)
+    start = (jnp.zeros((), int), jnp.zeros(rank, int), empty, diagonal)
+    count, order, factor, _ = jax.lax.while_loop(unfinished, add_pivot, start)
+    return Pivots(candidates[order], jnp.tril(factor[order]), count)

@@ -1,0 +1,129 @@
+"""Kernels: the Gaussian, the Laplacian, and any function of two points."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float
+
+from jaxunsup.core.precision import matmul
+from jaxunsup.core.pytree import Pytree
+
+FEW_DIMENSIONS = 8
+"""Up to here, differences are as fast as a matrix product, and a k-d tree beats both."""
+
+
+class Kernel(Pytree):
+    """A symmetric, non-negative function k(x, y)."""
+
+    definite: ClassVar[bool] = False
+
+    def gram(self, x: Float[Array, "n dim"], y: Float[Array, "m dim"]) -> Float[Array, "n m"]:
+        """k(x_i, y_j) for every pair."""
+        return jnp.exp(self.log_gram(x, y))
+
+    def log_gram(self, x: Float[Array, "n dim"], y: Float[Array, "m dim"]) -> Float[Array, "n m"]:
+        """log k(x_i, y_j) for every pair."""
+        raise NotImplementedError
+
+    def diagonal(self, x: Float[Array, "n dim"]) -> Float[Array, " n"]:
+        """k(x_i, x_i)."""
+        raise NotImplementedError
+
+
+class Radial(Kernel):
+    """A kernel that depends on |x - y| / sigma alone.
+
+    In many dimensions, distances come from a matrix product, which cancels for points that are
+    thousands of widths from their centre. `subtract` takes differences there too, at several times
+    the cost; `from_kernel` sets it when the data needs it.
+    """
+
+    sigma: Any
+    subtract: bool = struct.field(pytree_node=False, default=False)
+
+    definite: ClassVar[bool] = True
+
+    @staticmethod
+    def log_profile(squared: Any) -> Any:
+        """log k, from |x - y|^2 / sigma^2 as a NumPy or JAX array."""
+        raise NotImplementedError
+
+    def log_gram(self, x: Float[Array, "n dim"], y: Float[Array, "m dim"]) -> Float[Array, "n m"]:
+        sigma = jnp.asarray(self.sigma, x.dtype)
+        return self.log_profile(squared_distances(x / sigma, y / sigma, self.subtract))
+
+    def diagonal(self, x: Float[Array, "n dim"]) -> Float[Array, " n"]:
+        return jnp.ones(len(x), x.dtype)
+
+
+class Gaussian(Radial):
+    """k(x, y) = exp(-|x - y|^2 / (2 sigma^2)).
+
+    >>> print(Gaussian(2.0).gram(jnp.zeros((1, 1)), jnp.full((1, 1), 2.0)).round(2))
+    [[0.61]]
+    """
+
+    @staticmethod
+    def log_profile(squared: Any) -> Any:
+        return -0.5 * squared
+
+
+class Laplacian(Radial):
+    """k(x, y) = exp(-|x - y| / sigma), with the Euclidean distance."""
+
+    @staticmethod
+    def log_profile(squared: Any) -> Any:
+        # Keeping 0 out of the root keeps the gradient finite where two points coincide.
+        return -((squared + (squared == 0)) ** 0.5) * (squared > 0)
+
+
+class Custom(Kernel):
+    """A user's function of two points, each a vector. The builders wrap functions in this."""
+
+    function: Callable[[Array, Array], Array]
+
+    def gram(self, x: Float[Array, "n dim"], y: Float[Array, "m dim"]) -> Float[Array, "n m"]:
+        return jax.vmap(jax.vmap(self._pair, (None, 0)), (0, None))(x, y)
+
+    def log_gram(self, x: Float[Array, "n dim"], y: Float[Array, "m dim"]) -> Float[Array, "n m"]:
+        return jnp.log(self.gram(x, y))
+
+    def diagonal(self, x: Float[Array, "n dim"]) -> Float[Array, " n"]:
+        return jax.vmap(self._pair)(x, x)
+
+    def _pair(self, x: Array, y: Array) -> Array:
+        value = jnp.asarray(self.function(x, y), x.dtype)
+        if value.shape:
+            raise ValueError(
+                f"kernel returned shape {value.shape} for two points; it must take two vectors "
+                "and return one number."
+            )
+        return value
+
+
+def as_kernel(kernel: Any) -> Kernel:
+    """A `Kernel`, from one or from a function. A function that is a pytree keeps its leaves."""
+    if isinstance(kernel, Kernel):
+        return kernel
+    if not callable(kernel) or isinstance(kernel, type):
+        raise TypeError(
+            f"kernel must be Gaussian(sigma), Laplacian(sigma) or a function k(x, y), got {kernel!r}."
+        )
+    if jax.tree_util.all_leaves([kernel]):
+        return Custom(jax.tree_util.Partial(kernel))
+    return Custom(jax.tree_util.Partial(operator.call, kernel))
+
+
+def squared_distances(
+    x: Float[Array, "n dim"], y: Float[Array, "m dim"], subtract: bool = False
+) -> Float[Array, "n m"]:
+    """|x_i - y_j|^2. Centre the points first, unless they have few dimensions."""
+    if x.shape[1] <= FEW_DIMENSIONS:
+        return sum((a[:, None] - b[None]) ** 2 for a, b in zip(x.T, y.T, strict=True))
+    if subtract:
+        return jax.lax.map(lambda point: ((point[None] - y) ** 2).sum(1), x)
+    return jnp.maximum((x**2).sum(1)[:, None] + (y**2).sum(1)[None] - matmul(2 * x, y.T), 0)
