@@ -48,6 +48,10 @@ class LowRank(Affinity):
     def rows(self, indices: Int[Array, " m"]) -> Float[Array, "m n"]:
         return matmul(self.factor[indices], self.factor.T)
 
+    def contract(self, groups: Int[Array, " n"], n_groups: int) -> Float[Array, "g g"]:
+        pooled = jax.ops.segment_sum(self.factor, groups, n_groups)
+        return matmul(pooled, pooled.T)
+
 
 class Pivots(Pytree):
     """The first `count` of `indices`, and the Cholesky factor of their kernel matrix."""

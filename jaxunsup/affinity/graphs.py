@@ -97,16 +97,22 @@ class Sparse(Affinity):
         )
 
 
+def dense_operator(matrix: np.ndarray, weights: np.ndarray, floor: float = -1) -> Dense:
+    """The operator of a padded matrix that already includes its weights."""
+    weights = pad_rows(weights, len(matrix)).astype(matrix.dtype)
+    return Dense.of(matrix).replace(weights=weights, floor=matrix.dtype.type(floor))
+
+
 def graph_operator(graph: sparse.csr_array, weights: np.ndarray, floor: float = -1) -> Affinity:
     """The padded operator of a symmetric CSR matrix that already includes its weights.
 
     Small graphs are stored dense, so that all small jobs of one size share a compiled solver.
     """
     size, dtype = padded_size(graph.shape[0]), graph.dtype
-    weights = pad_rows(weights, size).astype(dtype)
     if size <= SMALL:
         matrix = np.pad(graph.toarray(), (0, size - graph.shape[0]))
-        return jax.device_put(Dense.of(matrix).replace(weights=weights, floor=dtype.type(floor)))
+        return jax.device_put(dense_operator(matrix, weights, floor))
+    weights = pad_rows(weights, size).astype(dtype)
     degrees, loops = pad_rows(graph.sum(1), size), pad_rows(graph.diagonal(), size)
     if loops.any():
         graph = graph - sparse.diags_array(graph.diagonal())

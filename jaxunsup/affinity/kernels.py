@@ -1,12 +1,12 @@
 """Kernels: the Gaussian, the Laplacian, and any function of two points."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jaxtyping import Array, Float
 
 from jaxunsup.core.precision import matmul
@@ -35,15 +35,9 @@ class Kernel(Pytree):
 
 
 class Radial(Kernel):
-    """A kernel that depends on |x - y| / sigma alone.
-
-    In many dimensions, distances come from a matrix product, which cancels for points that are
-    thousands of widths from their centre. `subtract` takes differences there too, at several times
-    the cost; `from_kernel` sets it when the data needs it.
-    """
+    """A kernel that depends on |x - y| / sigma alone."""
 
     sigma: Any
-    subtract: bool = struct.field(pytree_node=False, default=False)
 
     definite: ClassVar[bool] = True
 
@@ -52,9 +46,14 @@ class Radial(Kernel):
         """log k, from |x - y|^2 / sigma^2 as a NumPy or JAX array."""
         raise NotImplementedError
 
+    @staticmethod
+    def reach(value: float) -> float:
+        """The |x - y| / sigma at which k falls to `value`."""
+        raise NotImplementedError
+
     def log_gram(self, x: Float[Array, "n dim"], y: Float[Array, "m dim"]) -> Float[Array, "n m"]:
         sigma = jnp.asarray(self.sigma, x.dtype)
-        return self.log_profile(squared_distances(x / sigma, y / sigma, self.subtract))
+        return self.log_profile(squared_distances(x / sigma, y / sigma))
 
     def diagonal(self, x: Float[Array, "n dim"]) -> Float[Array, " n"]:
         return jnp.ones(len(x), x.dtype)
@@ -71,6 +70,10 @@ class Gaussian(Radial):
     def log_profile(squared: Any) -> Any:
         return -0.5 * squared
 
+    @staticmethod
+    def reach(value: float) -> float:
+        return math.sqrt(-2 * math.log(value))
+
 
 class Laplacian(Radial):
     """k(x, y) = exp(-|x - y| / sigma), with the Euclidean distance."""
@@ -79,6 +82,10 @@ class Laplacian(Radial):
     def log_profile(squared: Any) -> Any:
         # Keeping 0 out of the root keeps the gradient finite where two points coincide.
         return -((squared + (squared == 0)) ** 0.5) * (squared > 0)
+
+    @staticmethod
+    def reach(value: float) -> float:
+        return -math.log(value)
 
 
 class Custom(Kernel):
@@ -102,7 +109,8 @@ class Custom(Kernel):
                 f"kernel returned shape {value.shape} for two points; it must take two vectors "
                 "and return one number."
             )
-        return value
+        # A negative affinity has no meaning. As NaN it shows in the degrees, and in `trusted`.
+        return jnp.where(value < 0, jnp.nan, value)
 
 
 def as_kernel(kernel: Any) -> Kernel:
@@ -111,19 +119,16 @@ def as_kernel(kernel: Any) -> Kernel:
         return kernel
     if not callable(kernel) or isinstance(kernel, type):
         raise TypeError(
-            f"kernel must be Gaussian(sigma), Laplacian(sigma) or a function k(x, y), got {kernel!r}."
+            "kernel must be Gaussian(sigma), Laplacian(sigma) or a function k(x, y), "
+            f"got {kernel!r}."
         )
     if jax.tree_util.all_leaves([kernel]):
         return Custom(jax.tree_util.Partial(kernel))
     return Custom(jax.tree_util.Partial(operator.call, kernel))
 
 
-def squared_distances(
-    x: Float[Array, "n dim"], y: Float[Array, "m dim"], subtract: bool = False
-) -> Float[Array, "n m"]:
+def squared_distances(x: Float[Array, "n dim"], y: Float[Array, "m dim"]) -> Float[Array, "n m"]:
     """|x_i - y_j|^2. Centre the points first, unless they have few dimensions."""
     if x.shape[1] <= FEW_DIMENSIONS:
         return sum((a[:, None] - b[None]) ** 2 for a, b in zip(x.T, y.T, strict=True))
-    if subtract:
-        return jax.lax.map(lambda point: ((point[None] - y) ** 2).sum(1), x)
     return jnp.maximum((x**2).sum(1)[:, None] + (y**2).sum(1)[None] - matmul(2 * x, y.T), 0)

@@ -44,6 +44,12 @@ class Affinity(Pytree):
         """Whether this operator is finite, and close enough to the true affinity to solve on."""
         return jnp.isfinite(self.degrees).all(-1)
 
+    def extension(self) -> Source:
+        """`source`, which new points need."""
+        if self.source is None:
+            raise ValueError("aff has no source for new points; make it with one of the builders.")
+        return self.source
+
     def multiply(self, block: Float[Array, "n k"]) -> Float[Array, "n k"]:
         """K @ block."""
         raise NotImplementedError
@@ -124,6 +130,13 @@ class Blocked(_FullRows):
     def rows(self, indices: Int[Array, " m"]) -> Float[Array, "m n"]:
         return self.points.rows(indices)
 
+    def contract(self, groups: Int[Array, " n"], n_groups: int) -> Float[Array, "g g"]:
+        def tile(indices: Array) -> Array:
+            return jax.ops.segment_sum(self.points.rows(indices).T, groups, n_groups).T
+
+        links = map_tiles(tile, self.size, jnp.arange(self.size))
+        return jax.ops.segment_sum(links, groups, n_groups)
+
 
 def dense(x: ArrayLike, kernel: Any, sample_weight: ArrayLike | None = None) -> Dense:
     """The kernel matrix of points x (n, dim), stored whole. Pure, so it vmaps over the kernel.
@@ -159,8 +172,3 @@ def defer(points: Points) -> Blocked:
     n = len(points.x)
     degrees = map_tiles(lambda indices: points.rows(indices).sum(1), n, jnp.arange(n))
     return Blocked(points.weights, degrees, points.floor, points, points)
-
-
-def degree(aff: Affinity) -> Float[Array, " n"]:
-    """d = K 1."""
-    return jnp.asarray(aff.degrees)

@@ -4,9 +4,17 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
+from jaxunsup.affinity.distinct import Distinct
+from jaxunsup.affinity.graphs import graph_operator
 from jaxunsup.affinity.operators import Affinity
+from jaxunsup.affinity.sources import Source
+from jaxunsup.affinity.tables import pack
+from jaxunsup.core.checks import Rows
 
 
 class Prepared(Affinity):
@@ -22,6 +30,7 @@ class Prepared(Affinity):
         scale: the factor that the core leaves out.
         fingerprints: a hash of each of the user's rows, by which `predict` knows them again.
         components: the connected component of each core row, for a graph.
+        aside: the input rows that have no degree, which `fit` labels as new points.
     """
 
     core: Affinity
@@ -30,6 +39,7 @@ class Prepared(Affinity):
     scale: Any
     fingerprints: Any
     components: Any
+    aside: Any
 
     @property
     def cost(self) -> int:
@@ -62,3 +72,48 @@ class Prepared(Affinity):
     def from_core(self, labels: Int[Array, " core"]) -> Int[Array, " n"]:
         """A label for each of the user's rows."""
         return labels[self.index]
+
+
+def prepare(
+    core: Affinity,
+    source: Source,
+    distinct: Distinct,
+    rows: Rows,
+    prints: np.ndarray,
+    largest: float = 1.0,
+) -> Prepared:
+    """Wrap the operator of the distinct `rows`, whose entries were divided by `largest`."""
+    index, share, scale = distinct.index, distinct.share, largest * distinct.unit**2
+    degrees = np.asarray(core.degrees)[index]
+    return Prepared(
+        weights=(distinct.unit * share * distinct.weights[index]).astype(degrees.dtype),
+        degrees=scale * share * degrees,
+        floor=core.floor,
+        source=source,
+        core=core.replace(source=None),
+        index=index,
+        share=share.astype(degrees.dtype),
+        scale=scale,
+        fingerprints=prints.view(np.uint32).reshape(-1, 2),  # JAX would drop half of a uint64.
+        components=None,
+        aside=pack(rows[np.flatnonzero((share == 0) | (degrees == 0))]),
+    )
+
+
+def prepare_graph(
+    graph: sparse.csr_array,
+    source: Source,
+    distinct: Distinct,
+    rows: Rows,
+    prints: np.ndarray,
+    largest: float = 1.0,
+    floor: float = -1,
+) -> Prepared:
+    """`prepare`, for a symmetric CSR matrix that already includes its weights."""
+    # The device flushes subnormal numbers to 0, and products of tiny degrees would get there.
+    graph.data[graph.data < np.finfo(graph.dtype).tiny ** 0.75] = 0
+    graph.eliminate_zeros()
+    core = graph_operator(graph, distinct.weights, floor)
+    aff = prepare(core, source, distinct, rows, prints, largest)
+    # In a symmetric graph the strong components are the components, and need no transpose.
+    return aff.replace(components=connected_components(graph, connection="strong")[1])

@@ -1,5 +1,6 @@
 """What an affinity was made from, which is what extends it to new points."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -8,8 +9,9 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxunsup.affinity.kernels import Kernel, Radial
+from jaxunsup.affinity.tables import as_points, densify, distance_tiles, shift, spans, unpack
 from jaxunsup.affinity.tiles import map_tiles
-from jaxunsup.core.checks import as_rows, float_type
+from jaxunsup.core.checks import Rows, float_type
 from jaxunsup.core.padding import pad_rows, padded_size
 from jaxunsup.core.precision import matmul
 from jaxunsup.core.pytree import Pytree
@@ -20,7 +22,7 @@ class Source(Pytree):
 
     weights: Any
 
-    def check(self, new: Any) -> Any:
+    def check(self, new: Any) -> Rows:
         """The user's new points, checked on the host."""
         raise NotImplementedError
 
@@ -30,6 +32,10 @@ class Source(Pytree):
         Both are found in log space, so a far point follows its nearest training points.
         """
         raise NotImplementedError
+
+    def coordinates(self) -> Rows | None:
+        """The training points, if there are any to measure distances between."""
+        return None
 
 
 class Points(Source):
@@ -54,21 +60,79 @@ class Points(Source):
         gram = jnp.where(itself, self.kernel.diagonal(x)[:, None], self.kernel.gram(x, self.x))
         return weights[:, None] * self.weights[None] * gram
 
-    def check(self, new: Any) -> Any:
-        return as_rows("x", new, self.x.shape[1])
+    def check(self, new: Any) -> Rows:
+        return as_points(new, self.x.shape[1])
 
     def extend(self, new: Any, block: Any) -> tuple[Any, Any]:
-        if isinstance(new, jax.Array) or isinstance(self.x, jax.core.Tracer):
-            return _extend(self, (new - jnp.asarray(self.origin)[None]).astype(self.x.dtype), block)
+        if is_traced(self, new, block):
+            x = jnp.asarray(new) - jnp.asarray(self.origin)[None]
+            return _extend(self, x.astype(self.x.dtype), block)
         # On the host the origin comes off in float64, and padding saves compiling.
         parts = []
-        for start in range(0, new.shape[0], height := max(512, 2**24 // new.shape[1])):
-            x = new[start : start + height] - np.asarray(self.origin, float)
-            x = np.clip(x, -(limit := np.finfo(self.x.dtype).max), limit).astype(self.x.dtype)
+        for span in spans(*new.shape, 2**24):
+            x = densify(shift(new[span], np.asarray(self.origin, float), dtype=self.x.dtype))
             padded = _extend(self, pad_rows(x, padded_size(len(x)) if len(x) > 1 else 1), block)
             parts.append([np.asarray(part)[: len(x)] for part in padded])
-        log_degrees, means = map(np.concatenate, zip(*parts, strict=True))
-        return log_degrees, means
+        return _stack(parts)
+
+    def coordinates(self) -> Rows:
+        return np.asarray(self.x)
+
+
+class HostPoints(Source):
+    """A kernel, and points that stay on the host, in their own type, and may be sparse."""
+
+    x: Any
+    origin: Any
+    kernel: Kernel
+
+    def log_tiles(self, new: Rows) -> Iterator[tuple[slice, np.ndarray]]:
+        """log k(x, X_j), for a few new points at a time."""
+        kernel, x = self.kernel, unpack(self.x)
+        if isinstance(kernel, Radial):
+            moved = (shift(rows, self.origin, kernel.sigma) for rows in (new, x))
+            return ((span, kernel.log_profile(tile)) for span, tile in distance_tiles(*moved))
+
+        def tile(rows: Rows) -> np.ndarray:
+            parts = (x[span] for span in spans(x.shape[0], x.shape[1], 2**18))
+            return np.hstack([_log_gram(kernel, densify(rows), densify(part)) for part in parts])
+
+        return ((span, tile(new[span])) for span in spans(new.shape[0], max(x.shape), 2**19))
+
+    def check(self, new: Any) -> Rows:
+        return as_points(new, self.x.shape[1])
+
+    def extend(self, new: Any, block: Any) -> tuple[Any, Any]:
+        tiles = (softmax_rows(logs + np.log(self.weights), np) for _, logs in self.log_tiles(new))
+        return _stack([(log_degrees, shares @ block) for log_degrees, shares in tiles])
+
+    def coordinates(self) -> Rows:
+        return unpack(self.x)
+
+
+def extend(source: Source, x: Any, block: Any) -> tuple[Any, Any]:
+    """`source.extend` for the user's points, which are checked unless they are being traced."""
+    if is_traced(source, x, block):
+        if not isinstance(source, Points):
+            raise TypeError(
+                "x or the affinity is traced, but a front door's affinity extends on the host; "
+                "under jit or vmap, use affinity.dense, blocked or low_rank."
+            )
+        return source.extend(x, block)
+    return source.extend(source.check(x), np.asarray(block)[: len(source.weights)])
+
+
+def is_traced(*values: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def softmax_rows(logs: Any, xp: Any) -> tuple[Any, Any]:
+    """Each row's log sum exp and softmax, in NumPy or JAX. A row of no mass has a softmax of 0."""
+    peak = xp.nan_to_num(logs.max(1), nan=0, neginf=0)
+    scaled = xp.nan_to_num(xp.exp(logs - peak[:, None]))
+    totals = scaled.sum(1)
+    safe = xp.where(totals > 0, totals, 1)
+    return xp.where(totals > 0, peak + xp.log(safe), -xp.inf), scaled / safe[:, None]
 
 
 def centered_points(x: ArrayLike, kernel: Kernel, sample_weight: ArrayLike | None) -> Points:
@@ -96,10 +160,17 @@ def _center(x: Array, kernel: Kernel, weights: Array) -> Points:
 def _extend(points: Points, new: Array, block: Array) -> tuple[Array, Array]:
     def tile(x: Array) -> tuple[Array, Array]:
         logs = points.kernel.log_gram(x, points.x) + jnp.log(points.weights)[None]
-        peak = jnp.nan_to_num(logs.max(1), nan=0, neginf=0)
-        scaled = jnp.nan_to_num(jnp.exp(logs - peak[:, None]))
-        totals = scaled.sum(1)
-        means = matmul(scaled, block) / jnp.where(totals > 0, totals, 1)[:, None]
-        return peak + jnp.log(totals), means
+        log_degrees, shares = softmax_rows(logs, jnp)
+        return log_degrees, matmul(shares, block)
 
     return map_tiles(tile, len(points.x), new)
+
+
+@jax.jit
+def _log_gram(kernel: Kernel, x: Array, y: Array) -> Array:
+    return kernel.log_gram(x.astype(float_type(y)), y.astype(float_type(y)))
+
+
+def _stack(parts: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+    log_degrees, means = map(np.concatenate, zip(*parts, strict=True))
+    return log_degrees, means

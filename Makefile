@@ -1,0 +1,28 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/.experiments
+	$(BIN)/python -m experiments.demo
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n auto --maxprocesses 4 --jaxtyping-packages=jaxunsup,beartype.beartype
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# `make bench ONLY="ncut.graphs rbm"` runs the benchmarks whose names contain those words.
+bench: $(VENV)/.bench
+	$(BIN)/python -m experiments.benchmarks $(ONLY)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# One stamp for each extra of pyproject.toml.
+$(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

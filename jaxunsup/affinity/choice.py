@@ -1,0 +1,186 @@
+"""The front door for kernels: choose the cheapest operator that is accurate enough."""
+
+import math
+from typing import Any
+
+import jax
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+from scipy.spatial import KDTree
+
+from jaxunsup.affinity.cholesky import LowRank, choose_pivots, factorize
+from jaxunsup.affinity.distinct import distinct_rows, fingerprints
+from jaxunsup.affinity.graphs import dense_operator
+from jaxunsup.affinity.kernels import FEW_DIMENSIONS, Radial, as_kernel
+from jaxunsup.affinity.operators import Affinity, defer, store
+from jaxunsup.affinity.prepared import Prepared, prepare, prepare_graph
+from jaxunsup.affinity.search import nearest
+from jaxunsup.affinity.sources import HostPoints, Points
+from jaxunsup.affinity.tables import (
+    as_points,
+    densify,
+    middle,
+    pack,
+    shift,
+    spread,
+    squared_norms,
+    unpack,
+)
+from jaxunsup.core.checks import (
+    Rows,
+    as_number,
+    as_weights,
+    available_memory,
+    check_memory,
+    float_type,
+)
+from jaxunsup.core.padding import SMALL, pad_rows, padded_size
+
+TOLERANCE = 1e-4
+"""Pivoting aims this far below the residual at which a low rank is trusted."""
+NEGLIGIBLE = 1e-14
+"""A narrow kernel becomes a graph by dropping the entries below this."""
+
+
+def from_kernel(x: Any, kernel: Any, *, sample_weight: Any = None) -> Prepared:
+    """The affinity w_i w_j k(x_i, x_j), for `Gaussian`, `Laplacian` or a function of two points.
+
+    It is low rank where that is accurate, a graph where the kernel is narrow, dense where it fits
+    in memory, and otherwise made in tiles. `.core` is the operator that was chosen.
+
+    >>> from jaxunsup.affinity import Gaussian
+    >>> x = np.random.default_rng(0).normal(size=(5000, 2))
+    >>> [type(from_kernel(x, Gaussian(sigma)).core).__name__ for sigma in (0.01, 0.1, 1.0)]
+    ['Sparse', 'Dense', 'LowRank']
+    """
+    kernel, rows = as_kernel(kernel), as_points(x)
+    prints, dtype = fingerprints(rows), float_type(rows)
+    distinct = distinct_rows(as_weights(sample_weight, rows.shape[0]), prints)
+    x = rows[distinct.first]
+    if isinstance(kernel, Radial):
+        kernel = kernel.replace(sigma=as_number("sigma", kernel.sigma, above=True))
+    origin = middle(x) if isinstance(kernel, Radial) else np.zeros(x.shape[1])
+    source = HostPoints(distinct.weights, pack(x), origin, kernel)
+
+    if (graph := _truncated(source)) is not None:
+        aff = prepare_graph(graph.astype(dtype), source, distinct, rows, prints, floor=0)
+    elif (points := _for_device(source, dtype)) is None:
+        aff = prepare(_on_host(source, dtype), source, distinct, rows, prints)
+    else:
+        core = _low_rank(source, points) or exact_operator(points)
+        aff = prepare(core, points, distinct, rows, prints)
+    if isinstance(kernel, Radial):
+        _check_width(aff, x, kernel)
+    else:
+        _check_function(aff, source)
+    return aff
+
+
+def exact_operator(points: Points) -> Affinity:
+    """Dense if it leaves room to work, else blocked."""
+    return (store if _fits(len(points.x), points.x.dtype) else defer)(points)
+
+
+def _fits(n: int, dtype: np.dtype) -> bool:
+    return n <= 2**15 and n * n * dtype.itemsize < available_memory() / 3
+
+
+def _for_device(source: HostPoints, dtype: np.dtype) -> Points | None:
+    """Padded points, unless the host does better: on few, sparse or very scattered points."""
+    x, kernel, radial = unpack(source.x), source.kernel, isinstance(source.kernel, Radial)
+    n = x.shape[0]
+    if sparse.issparse(x) or (radial and n <= SMALL):
+        return None
+    x = densify(shift(x, source.origin, dtype=dtype))
+    if isinstance(kernel, Radial):
+        # Rounding spoils a difference in proportion to the radius, and a product to its square.
+        limit = (1e-3 / np.finfo(dtype).eps) ** (2 if x.shape[1] <= FEW_DIMENSIONS else 1)
+        far = np.sum(~(squared_norms(x / dtype.type(kernel.sigma)) < limit))
+        if far > (0 if _fits(n, dtype) else n // 100):
+            return None
+    size = padded_size(n)
+    # Padding repeats a point, since a user's function may be undefined at the origin.
+    x = np.pad(x, [(0, size - n), (0, 0)], mode="edge")
+    x, weights = jax.device_put((x, pad_rows(source.weights, size).astype(dtype)))
+    return Points(weights, x, source.origin, kernel)
+
+
+def _on_host(source: HostPoints, dtype: np.dtype) -> Affinity:
+    weights, n = source.weights, len(source.weights)
+    size = padded_size(n)
+    check_memory("This kernel matrix", size**2 * dtype.itemsize, "use from_neighbors")
+    matrix = np.zeros((size, size), dtype)
+    for span, logs in source.log_tiles(unpack(source.x)):
+        if source.kernel.definite:
+            np.fill_diagonal(logs[:, span], 0)
+        # Subnormal numbers are slow to make, and the device would flush them to 0.
+        gram = np.exp(logs, out=np.zeros_like(logs), where=~(logs < np.log(np.finfo(dtype).tiny)))
+        matrix[:n][span, :n] = weights[span, None] * gram * weights
+    return jax.device_put(dense_operator(matrix, weights, 0 if source.kernel.definite else -1))
+
+
+def _truncated(source: HostPoints) -> sparse.csr_array | None:
+    """The kernel as a graph, if each point reaches only a few others."""
+    kernel, weights, (n, dimensions) = source.kernel, source.weights, source.x.shape
+    if not isinstance(kernel, Radial) or dimensions > FEW_DIMENSIONS or n <= 2 * SMALL:
+        return None
+    x, radius = densify(shift(source.x, source.origin, kernel.sigma)), kernel.reach(NEGLIGIBLE)
+    sample = x[spread(n, 8192)]
+    share = KDTree(sample[::16]).count_neighbors(KDTree(sample), radius) / len(sample[::16])
+    reached = (share - 1) / len(sample) * n
+    if reached > min(n / 32, 2000) or 80 * n * reached > available_memory():
+        return None
+    left, right = KDTree(x).query_pairs(radius, output_type="ndarray").T.astype(np.int32)
+    values = np.exp(kernel.log_profile(squared_norms(x[left] - x[right])))
+    upper = sparse.csr_array((weights[left] * weights[right] * values, (left, right)), shape=(n, n))
+    return upper + upper.T + sparse.diags_array(weights**2)
+
+
+def _low_rank(source: HostPoints, points: Points) -> LowRank | None:
+    """A factor that is trusted and well under the dense size, if there is one."""
+    n, itemsize = len(points.x), points.x.dtype.itemsize
+    if not isinstance(source.kernel, Radial):
+        return None
+    for capacity in (512, 2048):
+        if n < 5 * capacity or 1.2 * n * capacity * itemsize > available_memory():
+            break
+        # The rank of a sample tells at little cost, and with nothing to compile, if it can work.
+        if lapack.dpstrf(_sample_gram(source, capacity), tol=TOLERANCE)[2] > 0.7 * capacity:
+            continue
+        pivots = jax.device_get(choose_pivots(points, capacity, TOLERANCE))
+        rank = 64 * math.ceil(pivots.count / 64)
+        pivots = pivots.replace(indices=pivots.indices[:rank], lower=pivots.lower[:rank, :rank])
+        if (core := factorize(points, pivots)).trusted:
+            return core
+        del core
+    return None
+
+
+def _sample_gram(source: HostPoints, size: int) -> np.ndarray:
+    sample = unpack(source.x)[spread(len(source.weights), size)]
+    tiles = source.replace(x=pack(sample)).log_tiles(sample)
+    return np.exp(np.concatenate([logs for _, logs in tiles]))
+
+
+def _check_width(aff: Prepared, x: Rows, kernel: Radial) -> None:
+    degrees, weights = (np.asarray(a)[aff.index] for a in (aff.core.degrees, aff.core.weights))
+    alone = (degrees <= weights**2 * (1 + 4 * np.finfo(degrees.dtype).eps)) & (aff.share == 1)
+    if x.shape[0] > 1 and alone.sum() > 0.9 * np.count_nonzero(aff.share):
+        found = nearest(x, x[spread(x.shape[0], 256)], min(8, x.shape[0]))
+        raise ValueError(
+            f"sigma={kernel.sigma:g} is too narrow: nearly every affinity between two points "
+            f"underflows; try sigma={np.median(found.distances[:, -1]):.3g}, the typical distance "
+            "to a near neighbour."
+        )
+
+
+def _check_function(aff: Prepared, source: HostPoints) -> None:
+    gram = _sample_gram(source, 128)  # Made from logarithms, so a negative value gives NaN.
+    if not (np.isfinite(gram).all() and aff.trusted):
+        raise ValueError(
+            "kernel returned a negative, infinite or NaN value; it must be finite and at least 0 "
+            "for every pair of points, so clip it or map it through exp."
+        )
+    if (gap := abs(gram - gram.T).max()) > 1e-4 * gram.max():
+        raise ValueError(f"kernel is not symmetric: k(x, y) and k(y, x) differ by {gap:g}; average them.")
