@@ -183,4 +183,6 @@ def _check_function(aff: Prepared, source: HostPoints) -> None:
             "for every pair of points, so clip it or map it through exp."
         )
     if (gap := abs(gram - gram.T).max()) > 1e-4 * gram.max():
-        raise ValueError(f"kernel is not symmetric: k(x, y) and k(y, x) differ by {gap:g}; average them.")
+        raise ValueError(
+            f"kernel is not symmetric: k(x, y) and k(y, x) differ by {gap:g}; average them."
+        )

@@ -42,6 +42,9 @@ class LowRank(Affinity):
     def multiply(self, block: Float[Array, "n k"]) -> Float[Array, "n k"]:
         return matmul(self.factor, matmul(block.T, self.factor).T)
 
+    def premultiply(self, block: Float[Array, "k n"]) -> Float[Array, "k n"]:
+        return matmul(matmul(block, self.factor), self.factor.T)
+
     def diagonal(self) -> Float[Array, " n"]:
         return jnp.einsum("nr,nr->n", self.factor, self.factor, precision="highest")
 

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxunsup.affinity.operators import Affinity
-from jaxunsup.affinity.sources import extend
+from jaxunsup.affinity.sources import extend, required
 
 
 def degree(aff: Affinity) -> Float[Array, " n"]:
@@ -28,6 +28,6 @@ def empirical_degree(aff: Affinity, x: Any = None) -> Float[Array, " n"]:
     if x is None:
         weights = jnp.asarray(aff.weights)
         return aff.degrees / jnp.where(weights > 0, weights, 1) / weights.sum()
-    source = aff.extension()
+    source = required(aff.source)
     log_degrees, _ = extend(source, x, np.zeros((len(source.weights), 1), aff.degrees.dtype))
     return jnp.exp(log_degrees) / source.weights.sum()

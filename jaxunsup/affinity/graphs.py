@@ -77,7 +77,9 @@ class Sparse(Affinity):
         def total(slots: Slots, own: Array) -> Array:
             return slots.total(labels, lambda values, found: jnp.where(test(found, own), values, 0))
 
-        return self._add_extra(total(self.first, clusters), total(self.extra, clusters[self.owners]))
+        return self._add_extra(
+            total(self.first, clusters), total(self.extra, clusters[self.owners])
+        )
 
     def to_scipy(self) -> sparse.csr_array:
         """K as a SciPy matrix."""

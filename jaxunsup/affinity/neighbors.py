@@ -157,7 +157,9 @@ def _extend(source: Neighbors | Searched, found: Found, block: Any) -> tuple[Any
     log_degrees, shares = softmax_rows(logs + np.log(source.weights)[found.indices], np)
     starts = found.indices.shape[1] * np.arange(len(shares) + 1)
     shape = (len(shares), len(block))
-    return log_degrees, sparse.csr_array((shares.ravel(), found.indices.ravel(), starts), shape) @ block
+    return log_degrees, sparse.csr_array(
+        (shares.ravel(), found.indices.ravel(), starts), shape
+    ) @ block
 
 
 def _embed(rows: Rows, metric: str) -> Rows:
@@ -179,7 +181,9 @@ def _without_self(found: Found) -> Found:
 def _among(index: np.ndarray, found: Found) -> Found:
     """Renumber the neighbours. A missing or absent one is infinitely far."""
     indices = np.where(found.indices < 0, -1, index[found.indices])
-    return Found(np.maximum(indices, 0), np.where(indices < 0, np.inf, found.distances.astype(float)))
+    return Found(
+        np.maximum(indices, 0), np.where(indices < 0, np.inf, found.distances.astype(float))
+    )
 
 
 def _check_search(indices: Any, distances: Any, n_points: int | None = None) -> Found:

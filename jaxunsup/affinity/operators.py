@@ -4,10 +4,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxunsup.affinity.kernels import as_kernel
-from jaxunsup.affinity.sources import Points, Source, centered_points
+from jaxunsup.affinity.sources import Points, Source, centered_points, is_traced
 from jaxunsup.affinity.tiles import map_tiles
 from jaxunsup.core.padding import SMALL
 from jaxunsup.core.precision import matmul
@@ -42,17 +43,20 @@ class Affinity(Pytree):
     @property
     def trusted(self) -> Any:
         """Whether this operator is finite, and close enough to the true affinity to solve on."""
-        return jnp.isfinite(self.degrees).all(-1)
+        xp = jnp if is_traced(self.degrees) else np  # On the host there is nothing to compile.
+        return xp.isfinite(self.degrees).all(-1)
 
-    def extension(self) -> Source:
-        """`source`, which new points need."""
-        if self.source is None:
-            raise ValueError("aff has no source for new points; make it with one of the builders.")
-        return self.source
+    def unscaled(self) -> "Affinity":
+        """A multiple of K that suits its number type, for what no scale changes."""
+        return self.replace(source=None)
 
     def multiply(self, block: Float[Array, "n k"]) -> Float[Array, "n k"]:
         """K @ block."""
         raise NotImplementedError
+
+    def premultiply(self, block: Float[Array, "k n"]) -> Float[Array, "k n"]:
+        """block @ K. Under `vmap`, the rows of all lanes then stack into one product."""
+        return self.multiply(block.T).T
 
     def diagonal(self) -> Float[Array, " n"]:
         """K_ii."""
@@ -60,7 +64,7 @@ class Affinity(Pytree):
 
     def rows(self, indices: Int[Array, " m"]) -> Float[Array, "m n"]:
         """K[indices]."""
-        return self.multiply(jax.nn.one_hot(indices, self.size, dtype=self.degrees.dtype).T).T
+        return self.premultiply(jax.nn.one_hot(indices, self.size, dtype=self.degrees.dtype))
 
     def contract(self, groups: Int[Array, " n"], n_groups: int) -> Float[Array, "g g"]:
         """P'KP for the one-hot grouping P. It keeps the Ncut of partitions of whole groups."""
@@ -108,6 +112,9 @@ class Dense(_FullRows):
 
     def multiply(self, block: Float[Array, "n k"]) -> Float[Array, "n k"]:
         return matmul(self.matrix, block)
+
+    def premultiply(self, block: Float[Array, "k n"]) -> Float[Array, "k n"]:
+        return matmul(block, self.matrix)
 
     def diagonal(self) -> Float[Array, " n"]:
         return jnp.diagonal(self.matrix)

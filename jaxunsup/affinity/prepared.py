@@ -41,6 +41,13 @@ class Prepared(Affinity):
     components: Any
     aside: Any
 
+    @classmethod
+    def of(cls, aff: Affinity) -> "Prepared":
+        """A pure builder's operator, as its own core."""
+        index, share = np.arange(aff.size), (np.asarray(aff.weights) > 0).astype(aff.degrees.dtype)
+        head = (aff.weights, aff.degrees, aff.floor, aff.source)
+        return cls(*head, aff.unscaled(), index, share, 1.0, None, None, None)
+
     @property
     def cost(self) -> int:
         return self.core.cost
@@ -48,6 +55,11 @@ class Prepared(Affinity):
     @property
     def trusted(self) -> Any:
         return self.core.trusted
+
+    def unscaled(self) -> "Prepared":
+        degrees = self.share * self.core.degrees[self.index]
+        unused = dict.fromkeys(("source", "fingerprints", "components", "aside"))
+        return self.replace(degrees=degrees, scale=1.0, **unused)
 
     def multiply(self, block: Float[Array, "n k"]) -> Float[Array, "n k"]:
         product = self.core.multiply(self.pool(block))
@@ -87,7 +99,7 @@ def prepare(
     degrees = np.asarray(core.degrees)[index]
     return Prepared(
         weights=(distinct.unit * share * distinct.weights[index]).astype(degrees.dtype),
-        degrees=scale * share * degrees,
+        degrees=(scale * share * degrees).astype(degrees.dtype),
         floor=core.floor,
         source=source,
         core=core.replace(source=None),

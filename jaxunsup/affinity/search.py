@@ -91,7 +91,9 @@ def _by_cells(points: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarr
     centers = sample[spread(len(sample), n_cells)]
     for _ in range(4):
         cells = _on_host(centers, sample, 1)[0][:, 0]
-        members = sparse.csr_array((np.ones(len(cells), np.float32), (cells, np.arange(len(cells)))))
+        members = sparse.csr_array(
+            (np.ones(len(cells), np.float32), (cells, np.arange(len(cells))))
+        )
         counts = members.sum(1)
         centers = (members @ sample)[counts > 0] / counts[counts > 0, None]
 

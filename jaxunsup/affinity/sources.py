@@ -110,8 +110,9 @@ class HostPoints(Source):
         return unpack(self.x)
 
 
-def extend(source: Source, x: Any, block: Any) -> tuple[Any, Any]:
+def extend(source: Source | None, x: Any, block: Any) -> tuple[Any, Any]:
     """`source.extend` for the user's points, which are checked unless they are being traced."""
+    source = required(source)
     if is_traced(source, x, block):
         if not isinstance(source, Points):
             raise TypeError(
@@ -120,6 +121,12 @@ def extend(source: Source, x: Any, block: Any) -> tuple[Any, Any]:
             )
         return source.extend(x, block)
     return source.extend(source.check(x), np.asarray(block)[: len(source.weights)])
+
+
+def required(source: Source | None) -> Source:
+    if source is None:
+        raise ValueError("The affinity does not extend to new points; make it with a builder.")
+    return source
 
 
 def is_traced(*values: Any) -> bool:
@@ -142,7 +149,9 @@ def centered_points(x: ArrayLike, kernel: Kernel, sample_weight: ArrayLike | Non
     if x.ndim != 2:
         raise ValueError(f"x has shape {x.shape}; reshape it to (points, dimensions).")
     dtype = float_type(x)
-    weights = jnp.ones(len(x), dtype) if sample_weight is None else jnp.asarray(sample_weight, dtype)
+    weights = (
+        jnp.ones(len(x), dtype) if sample_weight is None else jnp.asarray(sample_weight, dtype)
+    )
     if weights.shape != x.shape[:1]:
         raise ValueError(f"sample_weight has shape {weights.shape}; give one a row ({len(x)}).")
     return _center(jnp.asarray(x, dtype), kernel, weights)

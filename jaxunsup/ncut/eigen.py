@@ -70,7 +70,9 @@ def leading(
         residuals = jnp.sqrt(matmul(mass.T, (walked - values[None] * vectors) ** 2)[0])
         allowed = tolerance * (values - values[-1]) + 32 * eps
         converged = (residuals <= allowed)[:n_wanted].all()
-        return _State(Spectrum(values, vectors, residuals, converged), walked, state.products + degree)
+        return _State(
+            Spectrum(values, vectors, residuals, converged), walked, state.products + degree
+        )
 
     noise = uniform(stream(key), (aff.size, n_vectors), dtype) - 0.5
     noise *= jnp.where(mass > 0, jax.lax.rsqrt(mass), 0)

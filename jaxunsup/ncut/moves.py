@@ -22,10 +22,18 @@ from jaxunsup.ncut.primitives import smallest, stream, take, uniform
 
 
 class Partition(Pytree):
-    """Labels, their Ncut (infinite if a cluster is empty), and whether no single move lowers it."""
+    """Labels with their score.
+
+    Attributes:
+        labels: the cluster of each row.
+        ncut: their Ncut, which is infinite if a cluster is empty.
+        ratios: cut over volume, for each cluster.
+        converged: whether no single move lowers the Ncut.
+    """
 
     labels: Any
     ncut: Any
+    ratios: Any
     converged: Any
 
 
@@ -99,7 +107,9 @@ def _search(
         left = jnp.maximum(take(seen.volumes, labels) - degrees, rounding * degrees)
         joined = take(seen.volumes, seen.targets) + degrees
         change = (padded - 2 * seen.outside + take(seen.ratios, labels) * degrees) / left
-        change += (padded - 2 * seen.target_links - take(seen.ratios, seen.targets) * degrees) / joined
+        change += (
+            padded - 2 * seen.target_links - take(seen.ratios, seen.targets) * degrees
+        ) / joined
         # Noise in proportion to the link frays only the borders. Under a wide kernel all links are
         # alike and the Ncut is near its ceiling, so the heat shrinks with what is left to gain.
         heat = (1 - state.round / annealing_rounds).astype(dtype) * (1 - ncut / (n_clusters - 1))
@@ -109,7 +119,8 @@ def _search(
 
         settled = descending & ~willing.any()
         better = ncut <= state.best.ncut * (1 + rounding)
-        best = jax.tree.map(partial(jnp.where, better), Partition(labels, ncut, settled), state.best)
+        here = Partition(labels, ncut, seen.ratios, settled)
+        best = jax.tree.map(partial(jnp.where, better), here, state.best)
 
         # Moves made together can undo each other, so a descent that rose makes fewer at once.
         adapted = jnp.where(ncut <= state.ncut * (1 + rounding), 1.4, 0.4) * state.fraction
@@ -130,7 +141,7 @@ def _search(
         ncut=infinity,
         fraction=jnp.array(0.5, dtype),
         finished=no,
-        best=Partition(labels, infinity, no),
+        best=Partition(labels, infinity, jnp.ones(n_clusters, dtype), no),
     )
     last = annealing_rounds + descent_rounds
     return jax.lax.while_loop(lambda s: ~s.finished & (s.round <= last), one_round, start).best

@@ -4,12 +4,12 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, Float, Int
 
 from jaxunsup.affinity import Affinity
 
 
-def value(aff: Affinity, labels: ArrayLike, n_clusters: int) -> Float[Array, ""]:
+def value(aff: Affinity, labels: Any, n_clusters: int) -> Float[Array, ""]:
     """Ncut = sum_m cut_m / volume_m, with no factor 1/2, for labels in [0, n_clusters).
 
     A cluster of no volume counts 1, which keeps Theorem 7's identity, and keeps a run that lost a
@@ -20,7 +20,7 @@ def value(aff: Affinity, labels: ArrayLike, n_clusters: int) -> Float[Array, ""]
     >>> print(f"{value(path, [0, 0, 1, 1], 2):.4f}")
     0.6667
     """
-    return _value(aff, check_labels("labels", labels, aff), n_clusters)
+    return _value(aff.unscaled(), check_labels("labels", labels, aff), n_clusters)
 
 
 @partial(jax.jit, static_argnames="n_clusters")
@@ -52,7 +52,7 @@ def cut_ratios(cuts: Float[Array, " m"], volumes: Float[Array, " m"]) -> Float[A
     return jnp.where(volumes > 0, jnp.maximum(cuts, 0) / jnp.where(volumes > 0, volumes, 1), 1)
 
 
-def check_labels(name: str, labels: ArrayLike, aff: Affinity) -> Int[Array, " n"]:
+def check_labels(name: str, labels: Any, aff: Affinity) -> Int[Array, " n"]:
     """One integer for each row of the affinity."""
     array = jnp.asarray(labels)
     if array.shape != (aff.size,) or array.dtype.kind not in "biu":

@@ -2,15 +2,16 @@
 
 import math
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int
+import numpy as np
+from jaxtyping import Array, Float, Int
 
 from jaxunsup.affinity import Affinity, Dense, Prepared
-from jaxunsup.core.checks import check_option
 from jaxunsup.core.pytree import Pytree
+from jaxunsup.ncut.budgets import Budget, budget
 from jaxunsup.ncut.coarsening import group
 from jaxunsup.ncut.eigen import leading
 from jaxunsup.ncut.merging import merge
@@ -25,53 +26,32 @@ class Solution(Pytree):
     Attributes:
         labels: the cluster of each row.
         ncut: their Ncut. It is infinite if fewer than `n_clusters` rows have any degree.
-        restart_ncuts: the Ncut that each restart ended on.
         converged: whether no single move lowers the Ncut.
+        restart_ncuts: the Ncut that each restart ended on.
+        restart_converged: whether each restart converged.
         trusted: false if the operator was not finite, or of too low a rank.
     """
 
     labels: Any
     ncut: Any
-    restart_ncuts: Any
     converged: Any
+    restart_ncuts: Any
+    restart_converged: Any
     trusted: Any
 
 
-class Budget(NamedTuple):
-    """The work that one effort level spends."""
+class Search(Pytree):
+    """The best partition so far, the restarts made, and the last one's Ncut and convergence."""
 
-    products: int
-    restarts: int
-    lanes: int
-    coarse_rounds: int
-    annealing_rounds: int
-    descent_rounds: int
-
-
-EFFORTS = {
-    "fast": Budget(120, 1, 8, 0, 60, 50),
-    "default": Budget(300, 5, 8, 0, 200, 100),
-    "thorough": Budget(1000, 60, 16, 30, 800, 300),
-}
-
-
-def budget(aff: Affinity, effort: str) -> Budget:
-    """The effort's budget, less for a costly operator, whose smooth objective also needs less."""
-    check_option("effort", effort, EFFORTS)
-    full, share = EFFORTS[effort], min(1, (2**20 + 64 * aff.size) / aff.cost)
-    return full._replace(
-        restarts=max(math.ceil(full.restarts * share), math.isqrt(full.restarts) // 2),
-        annealing_rounds=int(full.annealing_rounds * share**2),
-    )
+    best: Partition
+    count: Any
+    ncut: Any
+    converged: Any
 
 
 @partial(jax.jit, static_argnames=("n_clusters", "effort"))
 def solve(
-    key: Array,
-    aff: Affinity,
-    n_clusters: int,
-    effort: str = "default",
-    init: ArrayLike | None = None,
+    key: Array, aff: Affinity, n_clusters: int, effort: str = "default", init: Any = None
 ) -> Solution:
     """Minimize the Ncut at a fixed budget. Pure, so it vmaps over keys and affinities.
 
@@ -84,34 +64,51 @@ def solve(
     >>> print(labels == labels[0])
     [ True  True  True False False]
     """
-    if not 1 <= n_clusters <= aff.size:
-        raise ValueError(f"n_clusters must be from 1 to the {aff.size} rows, got {n_clusters}.")
+    work = budget(aff, n_clusters, effort)
     start = None if init is None else check_labels("init", init, aff)
     if isinstance(aff, Prepared):
         start = None if start is None else aff.to_core(start)
         solution = solve(key, aff.core, n_clusters, effort, start)
         return solution.replace(labels=aff.from_core(solution.labels))
 
-    work, seed = budget(aff, effort), stream(key)
-    coordinates = embed(stream(seed, 0), aff, n_clusters, work.products)
-    best = Partition(
-        jnp.zeros(aff.size, jnp.int32), jnp.array(jnp.inf, aff.degrees.dtype), jnp.array(False)
-    )
-    if start is not None:
-        best = refine(stream(seed, 1), aff, start, n_clusters, 0, work.descent_rounds)
+    coordinates = embed(key, aff, n_clusters, work.products)
 
-    def one_restart(best: Partition, index: Array) -> tuple[Partition, Array]:
-        here = stream(seed, 2, index)
-        labels = propose(here, aff, coordinates, best.labels, index == 0, n_clusters, work)
-        found = refine(here, aff, labels, n_clusters, work.annealing_rounds, work.descent_rounds)
-        better = (found.ncut < best.ncut) | jnp.isinf(best.ncut)
-        return jax.tree.map(partial(jnp.where, better), found, best), found.ncut
+    def one_restart(search: Search, index: Array) -> tuple[Search, tuple[Array, Array]]:
+        search, _ = restart(jax.random.fold_in(key, index), search, aff, coordinates, work)
+        return search, (search.ncut, search.converged)
 
-    best, ncuts = jax.lax.scan(one_restart, best, jnp.arange(work.restarts))
-    return Solution(best.labels, best.ncut, ncuts, best.converged, aff.trusted)
+    search = begin(key, aff, work, start)
+    search, records = jax.lax.scan(one_restart, search, jnp.arange(work.restarts))
+    best = search.best
+    return Solution(best.labels, best.ncut, best.converged, *records, aff.trusted)
 
 
-def embed(key: Array, aff: Affinity, n_clusters: int, max_products: Any = 300) -> Float[Array, "n k"]:
+def begin(key: Array, aff: Affinity, work: Budget, labels: Any = None) -> Search:
+    """The state before any restart: nothing, or the given labels after a descent."""
+    dtype, no = aff.degrees.dtype, np.array(False)
+    infinity, ratios = np.array(np.inf, dtype), np.ones(work.n_clusters, dtype)
+    best = Partition(np.zeros(aff.size, np.int32), infinity, ratios, no)
+    if labels is not None:
+        best = refine(key, aff, labels, work.n_clusters, 0, work.descent_rounds)
+    return Search(best, np.zeros((), np.int32), infinity, no)
+
+
+def restart(
+    key: Array, search: Search, aff: Affinity, coordinates: Float[Array, "n k"], work: Budget
+) -> tuple[Search, Partition]:
+    """One step of the solver: `propose`, `refine`, and keep the better partition."""
+    seed, best = stream(key), search.best
+    labels = propose(seed, aff, coordinates, best.labels, search.count == 0, work)
+    found = refine(seed, aff, labels, work.n_clusters, work.annealing_rounds, work.descent_rounds)
+    better = (found.ncut < best.ncut) | jnp.isinf(best.ncut)
+    best = jax.tree.map(partial(jnp.where, better), found, best)
+    return Search(best, search.count + 1, found.ncut, found.converged), found
+
+
+@partial(jax.jit, static_argnames="n_clusters")
+def embed(
+    key: Array, aff: Affinity, n_clusters: int, max_products: Any = 300
+) -> Float[Array, "n k"]:
     """Coordinates in which rows that a low cut keeps together are close.
 
     They are about 2 `n_clusters` eigenvectors. Their scale, the root of the eigenvalue, is that of
@@ -123,18 +120,12 @@ def embed(key: Array, aff: Affinity, n_clusters: int, max_products: Any = 300) -
     return spectrum.vectors * jnp.sqrt(jnp.where(relative > 1e-3, relative, 1e-3))[None]
 
 
-def n_groups(n_clusters: int, size: int) -> int:
-    """The number of nodes of the small matrix."""
-    return min(32 * math.ceil(max(6 * n_clusters, 64) / 32), size + n_clusters)
-
-
 def propose(
     key: Array,
     aff: Affinity,
     coordinates: Float[Array, "n k"],
     labels: Int[Array, " n"],
     afresh: Any,
-    n_clusters: int,
     work: Budget,
 ) -> Int[Array, " n"]:
     """Group the rows, contract the groups, and search the small matrix in vmapped lanes.
@@ -143,7 +134,7 @@ def propose(
     some of those clusters broken up.
     """
     seed, dtype = stream(key), aff.degrees.dtype
-    size = n_groups(n_clusters, aff.size)
+    n_clusters, size = work.n_clusters, work.n_groups
     n_cells, nodes = size - n_clusters, jnp.arange(size)
 
     # Random coordinates for each cluster keep k-means from mixing them.
@@ -167,9 +158,10 @@ def propose(
         merged, ncut = merge(stream(seed, 5, index), matrix, n_clusters, start)
         if not work.coarse_rounds:
             return merged, ncut
-        moved = refine(stream(seed, 6, index), Dense.of(matrix), merged, n_clusters, work.coarse_rounds, 15)
+        moved = refine(
+            stream(seed, 6, index), Dense.of(matrix), merged, n_clusters, work.coarse_rounds, 15
+        )
         return moved.labels, moved.ncut
 
-    lanes = max(2, min(work.lanes, work.lanes * 2**17 // size**2))
-    candidates, ncuts = jax.vmap(lane)(jnp.arange(lanes))
+    candidates, ncuts = jax.vmap(lane)(jnp.arange(work.lanes))
     return candidates[ncuts.argmin()][groups]

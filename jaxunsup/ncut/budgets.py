@@ -1,0 +1,62 @@
+"""The work that each effort level spends."""
+
+import math
+from typing import Any
+
+from flax import struct
+
+from jaxunsup.affinity import Affinity
+from jaxunsup.core.checks import check_option
+from jaxunsup.core.pytree import Pytree
+
+
+class Budget(Pytree):
+    """The solver's sizes, which are static, and its loop bounds, which never recompile.
+
+    Attributes:
+        n_clusters: the number of clusters.
+        n_groups: the number of nodes of the small matrix.
+        lanes: the searches of the small matrix in one restart, which are vmapped.
+        coarse_rounds: the annealing rounds of each lane.
+        restarts: the number of restarts.
+        products: the most products with K that the embedding may take.
+        annealing_rounds: the annealing rounds of each restart, on all rows.
+        descent_rounds: the most rounds of descent that follow.
+    """
+
+    n_clusters: int = struct.field(pytree_node=False)
+    n_groups: int = struct.field(pytree_node=False)
+    lanes: int = struct.field(pytree_node=False)
+    coarse_rounds: int = struct.field(pytree_node=False)
+    restarts: Any
+    products: Any
+    annealing_rounds: Any
+    descent_rounds: Any
+
+
+# lanes, coarse rounds, restarts, products, annealing rounds, descent rounds
+EFFORTS = {
+    "fast": (8, 0, 1, 120, 60, 50),
+    "default": (8, 0, 5, 300, 200, 100),
+    "thorough": (16, 30, 60, 1000, 800, 300),
+}
+
+
+def budget(aff: Affinity, n_clusters: int, effort: str = "default") -> Budget:
+    """The effort's budget, less for a costly operator, whose smooth objective also needs less."""
+    check_option("effort", effort, EFFORTS)
+    if not 1 <= n_clusters <= aff.size:
+        raise ValueError(f"n_clusters must be from 1 to the {aff.size} rows, got {n_clusters}.")
+    lanes, coarse_rounds, restarts, products, annealing_rounds, descent_rounds = EFFORTS[effort]
+    n_groups = min(32 * math.ceil(max(6 * n_clusters, 64) / 32), aff.size + n_clusters)
+    share = min(1, (2**20 + 64 * aff.size) / aff.cost)
+    return Budget(
+        n_clusters=n_clusters,
+        n_groups=n_groups,
+        lanes=max(2, min(lanes, lanes * 2**17 // n_groups**2)),
+        coarse_rounds=coarse_rounds,
+        restarts=max(math.ceil(restarts * share), math.isqrt(restarts) // 2),
+        products=products,
+        annealing_rounds=int(annealing_rounds * share**2),
+        descent_rounds=descent_rounds,
+    )

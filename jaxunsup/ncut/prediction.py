@@ -1,0 +1,113 @@
+"""Carry a partition to new points."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxunsup.affinity import Affinity, Prepared
+from jaxunsup.affinity.distinct import fingerprints
+from jaxunsup.affinity.sources import Source, extend, is_traced, required
+from jaxunsup.core.pytree import Pytree
+from jaxunsup.ncut.objective import check_labels, cut_ratios
+
+
+class Predictor(Pytree):
+    """The training points and the statistics of their clusters, without K.
+
+    Attributes:
+        source: the training points.
+        members: each one's share in each cluster, of shape (points, clusters).
+        volumes: each cluster's volume v, in the units of `source`.
+        ratios: each cluster's cut over volume.
+        definite: whether the affinity is a positive semi-definite kernel.
+        fingerprints: hashes of the user's training rows, if a front door saw them.
+        labels: the labels of those rows.
+    """
+
+    source: Source
+    members: Any
+    volumes: Any
+    ratios: Any
+    definite: Any
+    fingerprints: Any
+    labels: Any
+
+    def scores(self, shares: Any) -> Any:
+        """a / v^2 - 2 S / (d v) for each point and cluster, from its S / d. The lowest wins."""
+        volumes = self.volumes + (self.volumes == 0)
+        return ((1 - self.ratios)[None] - 2 * shares) / volumes[None]
+
+
+def predictor(aff: Affinity, labels: Any, n_clusters: int) -> Predictor:
+    """What `predict` needs, for any affinity and any labels. Pure.
+
+    >>> from jaxunsup import affinity
+    >>> aff = affinity.dense(jnp.array([[0.0], [1], [8], [9]]), affinity.Gaussian(1.0))
+    >>> print(predict(predictor(aff, [0, 0, 1, 1], 2), [[2.0], [1e6]]))
+    [0 1]
+    """
+    labels = check_labels("labels", labels, aff)
+    source, prints = required(aff.source), None
+    members = jax.nn.one_hot(labels, n_clusters, dtype=aff.degrees.dtype)
+    if isinstance(aff, Prepared):
+        aff, members, prints = aff.core, aff.pool(members), aff.fingerprints
+    volumes = (members * aff.degrees[:, None]).sum(0)
+    ratios = cut_ratios(((1 - members) * aff.multiply(members)).sum(0), volumes)
+    return Predictor(source, members, volumes, ratios, aff.floor == 0, prints, labels)
+
+
+def predict(result: Any, x: Any) -> Int[Array | np.ndarray, " n"]:
+    """The cluster of each new point, from the result of `fit` or from a `Predictor`.
+
+    It is the nearest centre of weighted kernel k-means, and on a graph the nearest of those that
+    the point links to. A training point keeps its label. For `from_matrix`, x holds each new
+    point's affinities to the training points. With a pure builder, this works under `jit`.
+    """
+    fitted = as_predictor(result)
+    if is_traced(fitted, x):
+        return _nearest_center(fitted, extend(fitted.source, x, fitted.members)[1], jnp)
+    rows = fitted.source.check(x)
+    labels = _recall(fitted, rows)
+    if (new := np.flatnonzero(labels < 0)).size:
+        labels[new] = label_rows(fitted, rows[new])
+    return labels
+
+
+def label_rows(fitted: Predictor, rows: Any) -> np.ndarray:
+    """The rule of `predict`, for checked rows."""
+    members = np.asarray(fitted.members)[: len(fitted.source.weights)]
+    _, shares = fitted.source.extend(rows, members)
+    return _nearest_center(jax.device_get(fitted.replace(source=None)), shares, np)
+
+
+def as_predictor(result: Any) -> Predictor:
+    fitted = getattr(result, "predictor", result)
+    if not isinstance(fitted, Predictor):
+        raise TypeError(
+            f"result is a {type(result).__name__}, which holds no points; pass the result of fit, "
+            "or ncut.predictor(aff, labels, n_clusters)."
+        )
+    return fitted
+
+
+def _nearest_center(fitted: Predictor, shares: Float[Array | np.ndarray, "n m"], xp: Any) -> Any:
+    # A graph has no feature space, and there a large cluster could win with no link at all.
+    linked = (shares > 0) | fitted.definite | (shares.sum(1, keepdims=True) == 0)
+    allowed = linked & (fitted.volumes > 0)[None]
+    return xp.where(allowed, fitted.scores(shares), xp.inf).argmin(1).astype(np.int32)
+
+
+def _recall(fitted: Predictor, rows: Any) -> np.ndarray:
+    """The label of each row that was trained on, and -1 for the others."""
+    if fitted.fingerprints is None:
+        return np.full(rows.shape[0], -1, np.int32)
+    known = np.ascontiguousarray(fitted.fingerprints).view(np.uint64)[:, 0]
+    prints, labels = fingerprints(rows), np.array(fitted.labels)
+    if np.array_equal(prints, known):  # Twin nodes of a graph may have different labels.
+        return labels
+    order = np.argsort(known, kind="stable")
+    places = order.take(np.searchsorted(known, prints, sorter=order), mode="clip")
+    return np.where(known[places] == prints, labels[places], -1)
