@@ -1,0 +1,116 @@
+"""The contenders of the RBM benchmarks. Each trains on `data["x_train"]`, and returns W, b and c.
+
+A Gaussian model returns the standard deviations too, with b in units of them.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from experiments import data as files
+
+Data = dict[str, Any]
+Call = Callable[[], Any]
+
+
+def dataset(name: str, n_rows: int | None = None) -> Data:
+    """The splits of a data set in float32, with at most `n_rows` to train on."""
+    arrays = files.load(name)
+    for split in ("x_train", "x_test"):
+        if f"{split}_data" in arrays:
+            csr = tuple(arrays[f"{split}_{part}"] for part in ("data", "indices", "indptr"))
+            arrays[split] = sparse.csr_array(csr, shape=arrays[f"{split}_shape"])
+    splits = (split for split in ("x_train", "x_valid", "x_test") if split in arrays)
+    data = {split: arrays[split].astype(np.float32) for split in splits}
+    return data | {"x_train": data["x_train"][:n_rows]}
+
+
+def jaxunsup(n_hidden: int, options: Callable[[], Data], data: Data) -> Call:
+    """`rbm.fit`. Its options are made in the contender's own process, before the clock starts."""
+    from jaxunsup import rbm
+
+    settings = options()
+
+    def call() -> list[np.ndarray]:
+        model = rbm.fit(0, data["x_train"], n_hidden, progress=False, **settings).model
+        w, b, c = map(np.asarray, model.parameters[:3])
+        if not isinstance(model.units, rbm.Gaussian):
+            return [w, b, c]
+        scale = np.asarray(model.units.scale)
+        shift = np.asarray(model.units.centre) / scale
+        return [w, b + shift, c - shift @ w, scale]
+
+    return call
+
+
+def scikit_learn(n_hidden: int, options: Data, data: Data) -> Call:
+    from sklearn.neural_network import BernoulliRBM
+
+    def call() -> list[np.ndarray]:
+        model = BernoulliRBM(n_hidden, random_state=0, **options).fit(data["x_train"])
+        return [model.components_.T, model.intercept_visible_, model.intercept_hidden_]
+
+    return call
+
+
+def learnergy(name: str, n_hidden: int, options: Data, data: Data) -> Call:
+    import torch
+    from learnergy.models import bernoulli
+
+    def call() -> list[np.ndarray]:
+        torch.manual_seed(0)
+        x = torch.from_numpy(data["x_train"])
+        model = getattr(bernoulli, name)(x.shape[1], n_hidden, **options)
+        model.fit(torch.utils.data.TensorDataset(x, torch.zeros(len(x))), 100, epochs=1)
+        return [parameter.detach().numpy() for parameter in (model.W, model.a, model.b)]
+
+    return call
+
+
+def pytorch(visible: str, n_hidden: int, batch_size: int, rate: float, data: Data) -> Call:
+    """One epoch of PCD-1 with SGD, with no autograd, and with updates in place."""
+    import torch
+
+    def coins(probability: torch.Tensor) -> torch.Tensor:  # Faster than torch.bernoulli.
+        return torch.rand_like(probability).lt_(probability)
+
+    def words(field: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
+        drawn = torch.multinomial(field.softmax(1), int(lengths.max()), replacement=True)
+        used = torch.arange(drawn.shape[1]) < lengths
+        return torch.zeros_like(field).scatter_add_(1, drawn, used.float())
+
+    def call() -> list[np.ndarray]:
+        torch.manual_seed(0)
+        x = data["x_train"]
+        x = torch.from_numpy(x.toarray() if sparse.issparse(x) else x)
+        w, b, c = 0.01 * torch.randn(x.shape[1], n_hidden), x.mean(0), torch.zeros(n_hidden)
+        if visible == "gaussian":
+            log_scale = x.std(0).log()
+            b /= log_scale.exp()
+        else:
+            b = (b + 1e-4).logit(1e-4) if visible == "bernoulli" else (b + 1e-4).log()
+        chains = torch.zeros(batch_size, n_hidden)
+        for index in torch.randperm(len(x)).split(batch_size):
+            v, bias, size = x[index], c, 1
+            field = torch.addmm(b, chains[: len(v)], w.T)
+            if visible == "bernoulli":
+                sample = coins(field.sigmoid_())
+            elif visible == "gaussian":
+                v /= log_scale.exp()
+                sample = torch.randn_like(field).add_(field)
+            else:
+                size = v.sum(1, keepdim=True)
+                sample, bias = words(field, size), size * c
+            h, sample_h = (torch.addmm(bias, t, w).sigmoid_() for t in (v, sample))
+            chains[: len(v)] = coins(sample_h)
+            if visible == "gaussian":
+                log_scale += rate * ((v * (v - torch.addmm(b, h, w.T))).mean(0) - 1)
+            w.addmm_(v.T, h, alpha=rate / len(v)).addmm_(sample.T, sample_h, alpha=-rate / len(v))
+            b += rate * (v - sample).mean(0)
+            c += rate * (size * (h - sample_h)).mean(0)
+        scale = [log_scale.exp()] if visible == "gaussian" else []
+        return [parameter.numpy() for parameter in (w, b, c, *scale)]
+
+    return call

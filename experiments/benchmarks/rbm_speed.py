@@ -1,0 +1,155 @@
+"""The time of an epoch and of AIS, beside the peers."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from experiments import data as files
+from experiments.benchmarks import rbm_contenders as contenders
+from experiments.benchmarks.harness import Report, Target, compare
+from experiments.benchmarks.rbm_contenders import Call, Data, dataset
+from experiments.benchmarks.rbm_judges import reconstruction
+
+MNIST = partial(dataset, "binary/binarized_mnist", 10_000)
+PENALTIES = "L2", "L1", "AdaptiveL1", "Pruning"
+MASKS = "Dropout", "PartialDropout", "DropConnect", "PartialDropConnect"
+
+
+def _sgd_epoch(rate: float, sampler: str = "Persistent", **options: Any) -> Data:
+    """The peers' algorithm: plain SGD on the uncentred gradient, at a constant rate."""
+    import optax
+
+    from jaxunsup import rbm
+
+    plain = {"optimizer": optax.sgd, "learning_rate": rate, "decay": 0, "centred": False}
+    return {"epochs": 1, "sampler": getattr(rbm, sampler)(), **plain, **options}
+
+
+def _epoch(data: Any, n_hidden: int, batch_size: int, speedup: float) -> Report:
+    ours = partial(_sgd_epoch, 0.05, batch_size=batch_size)
+    theirs = {"learning_rate": 0.05, "batch_size": batch_size, "n_iter": 1}
+    entrants = {
+        "jaxunsup": partial(contenders.jaxunsup, n_hidden, ours),
+        "scikit-learn": partial(contenders.scikit_learn, n_hidden, theirs),
+        "PyTorch": partial(contenders.pytorch, "bernoulli", n_hidden, batch_size, 0.05),
+    }
+    runs = compare(data, entrants, reconstruction, 5)
+    ratio = min(runs["scikit-learn"].warm, runs["PyTorch"].warm) / runs["jaxunsup"].warm
+    return Report(runs, [Target("Warm speed-up on the faster peer", ratio, speedup)])
+
+
+def bench_epoch() -> Report:
+    """One epoch of PCD-1 with SGD: 10,000 rows of binarized MNIST, 500 units, batch 100."""
+    return _epoch(MNIST, 500, 100, 2)
+
+
+def bench_small_batch() -> Report:
+    """The same epoch with batch 10."""
+    return _epoch(MNIST, 500, 10, 1)
+
+
+def bench_small_model() -> Report:
+    """The same epoch on plants: 17,412 rows of 69 columns, 23 units, batch 100."""
+    return _epoch(partial(dataset, "binary/plants"), 23, 100, 1)
+
+
+def _regularized(name: str | None) -> Data:
+    from jaxunsup import rbm
+
+    options = {"epochs": 1, "sampler": rbm.Persistent()}
+    if name is None:
+        return options
+    regularizer = getattr(rbm, name)()
+    if regularizer.n_refits:
+        options["first_fit"] = rbm.fit(0, MNIST()["x_train"], 500, epochs=1).model
+    return options | {"regularizer": regularizer}
+
+
+def bench_regularizers() -> Report:
+    """One epoch of centred PCD-1 with Adam under each regularizer: 10,000 rows, 500 units.
+
+    A method that needs a first fit is given one, and its time includes the ranking.
+    """
+    entrants = {
+        name or "Plain": partial(contenders.jaxunsup, 500, partial(_regularized, name))
+        for name in (None, *PENALTIES, *MASKS)
+    }
+    runs = compare(MNIST, entrants, reconstruction, 5)
+    targets = [
+        Target(
+            f"{name}, relative to plain",
+            runs[name].warm / runs["Plain"].warm,
+            at_most=1.6 if "DropConnect" in name else 1.3,
+        )
+        for name in PENALTIES + MASKS
+    ]
+    return Report(runs, targets)
+
+
+def _masked(name: str) -> Data:
+    from jaxunsup import rbm
+
+    return _sgd_epoch(0.05, "ContrastiveDivergence", regularizer=getattr(rbm, name)(keep_rate=0.9))
+
+
+def bench_masks() -> Report:
+    """One epoch of CD-1 with SGD at keep rate 0.9, beside learnergy: 10,000 rows, 500 units."""
+    names, entrants = ("Dropout", "DropConnect"), {}
+    for name in names:
+        theirs = {"learning_rate": 0.05, "dropout": 0.1}
+        entrants[f"jaxunsup {name}"] = partial(contenders.jaxunsup, 500, partial(_masked, name))
+        entrants[f"learnergy {name}"] = partial(contenders.learnergy, f"{name}RBM", 500, theirs)
+    runs = compare(MNIST, entrants, reconstruction)
+    ratios = {n: runs[f"learnergy {n}"].warm / runs[f"jaxunsup {n}"].warm for n in names}
+    return Report(runs, [Target(f"{name}, warm speed-up", ratios[name], 3) for name in names])
+
+
+def _unit_type(name: str, visible: str, n_hidden: int, rate: float) -> Report:
+    entrants = {
+        "jaxunsup": partial(
+            contenders.jaxunsup, n_hidden, partial(_sgd_epoch, rate, visible=visible)
+        ),
+        "PyTorch": partial(contenders.pytorch, visible, n_hidden, 100, rate),
+    }
+    runs = compare(partial(dataset, name), entrants, reconstruction, 7)
+    return Report(runs, [Target("Warm speed-up", runs["PyTorch"].warm / runs["jaxunsup"].warm, 2)])
+
+
+def bench_gaussian() -> Report:
+    """One epoch of PCD-1 with SGD and learned variances: ISOLET, 500 units, batch 100."""
+    return _unit_type("real/isolet", "gaussian", 500, 0.001)
+
+
+def bench_softmax() -> Report:
+    """One epoch of PCD-1 with SGD: 20 Newsgroups as a sparse matrix, 50 units, batch 100."""
+    return _unit_type("text/20newsgroups_2000", "replicated_softmax", 50, 0.001)
+
+
+def _our_ais(arrays: Data) -> Call:
+    from jaxunsup import rbm
+
+    model = rbm.RBM(**arrays)
+    return lambda: float(rbm.log_partition(0, model, n_temperatures=2000, progress=False).value)
+
+
+def _rbms_ais(arrays: Data) -> Call:
+    import torch
+    from rbms.bernoulli_bernoulli.classes import BBRBM
+    from rbms.partition_function.ais import compute_partition_function_ais
+
+    names = "weights", "visible_bias", "hidden_bias"
+    model = BBRBM(*(torch.from_numpy(np.float32(arrays[name])) for name in names))
+    torch.manual_seed(0)
+    return lambda: compute_partition_function_ais(100, 2000, model)
+
+
+def _log_z_error(arrays: Data, log_z: float) -> dict[str, float]:
+    return {"log Z less the published 451.28": log_z - 451.28}
+
+
+def bench_ais() -> Report:
+    """AIS with 100 chains and 2,000 temperatures on Salakhutdinov and Murray's CD-25 model."""
+    entrants = {"jaxunsup": _our_ais, "rbms": _rbms_ais}
+    runs = compare(partial(files.load, "published/rbm_cd25_500"), entrants, _log_z_error, 1)
+    return Report(runs, [Target("Warm speed-up", runs["rbms"].warm / runs["jaxunsup"].warm, 4)])
