@@ -15,6 +15,7 @@ class Budget(Pytree):
 
     Attributes:
         n_clusters: the number of clusters.
+        capacity: the clusters that arrays have room for. Nearby counts share one program.
         n_groups: the number of nodes of the small matrix.
         lanes: the searches of the small matrix in one restart, which are vmapped.
         coarse_rounds: the annealing rounds of each lane.
@@ -24,7 +25,8 @@ class Budget(Pytree):
         descent_rounds: the most rounds of descent that follow.
     """
 
-    n_clusters: int = struct.field(pytree_node=False)
+    n_clusters: Any
+    capacity: int = struct.field(pytree_node=False)
     n_groups: int = struct.field(pytree_node=False)
     lanes: int = struct.field(pytree_node=False)
     coarse_rounds: int = struct.field(pytree_node=False)
@@ -48,10 +50,12 @@ def budget(aff: Affinity, n_clusters: int, effort: str = "default") -> Budget:
     if not 1 <= n_clusters <= aff.size:
         raise ValueError(f"n_clusters must be from 1 to the {aff.size} rows, got {n_clusters}.")
     lanes, coarse_rounds, restarts, products, annealing_rounds, descent_rounds = EFFORTS[effort]
-    n_groups = min(32 * math.ceil(max(6 * n_clusters, 64) / 32), aff.size + n_clusters)
+    capacity = min(4 * math.ceil(max(n_clusters, 8) / 4), aff.size)
+    n_groups = min(32 * math.ceil(max(6 * capacity, 64) / 32), aff.size + capacity)
     share = min(1, (2**20 + 64 * aff.size) / aff.cost)
     return Budget(
         n_clusters=n_clusters,
+        capacity=capacity,
         n_groups=n_groups,
         lanes=max(2, min(lanes, lanes * 2**17 // n_groups**2)),
         coarse_rounds=coarse_rounds,

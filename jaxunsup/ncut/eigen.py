@@ -35,9 +35,9 @@ class _State(NamedTuple):
     products: Array
 
 
-@partial(jax.jit, static_argnames=("n_vectors", "n_wanted"))
+@partial(jax.jit, static_argnames="n_vectors")
 def leading(
-    key: Array, aff: Affinity, n_vectors: int, n_wanted: int, tolerance: Any, max_products: Any
+    key: Array, aff: Affinity, n_vectors: int, n_wanted: Any, tolerance: Any, max_products: Any
 ) -> Spectrum:
     """Iterate on `n_vectors` until the first `n_wanted` are accurate, or the budget is spent.
 
@@ -69,7 +69,7 @@ def leading(
         values, vectors, walked = _rayleigh_ritz(vectors, walked, mass)
         residuals = jnp.sqrt(matmul(mass.T, (walked - values[None] * vectors) ** 2)[0])
         allowed = tolerance * (values - values[-1]) + 32 * eps
-        converged = (residuals <= allowed)[:n_wanted].all()
+        converged = ((residuals <= allowed) | (jnp.arange(n_vectors) >= n_wanted)).all()
         return _State(
             Spectrum(values, vectors, residuals, converged), walked, state.products + degree
         )

@@ -1,6 +1,6 @@
 """Greedy agglomeration on a small dense affinity."""
 
-from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +9,9 @@ from jaxtyping import Array, Float, Int
 from jaxunsup.ncut.primitives import smallest, stream, uniform
 
 
-@partial(jax.jit, static_argnames="n_clusters")
+@jax.jit
 def merge(
-    key: Array, matrix: Float[Array, "g g"], n_clusters: int, start: Int[Array, " g"] | None = None
+    key: Array, matrix: Float[Array, "g g"], n_clusters: Any, start: Int[Array, " g"] | None = None
 ) -> tuple[Int[Array, " g"], Float[Array, ""]]:
     """Join nodes until `n_clusters` remain; return their labels and Ncut. Vmap it over keys.
 

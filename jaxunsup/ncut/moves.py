@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Int
+from jaxtyping import Array
 
 from jaxunsup.affinity import Affinity, Sparse
 from jaxunsup.core.precision import matmul
 from jaxunsup.core.pytree import Pytree
+from jaxunsup.ncut.objective import check_labels
 from jaxunsup.ncut.primitives import smallest, stream, take, uniform
 
 
@@ -37,28 +38,38 @@ class Partition(Pytree):
     converged: Any
 
 
-@partial(jax.jit, static_argnames="n_clusters")
 def refine(
     key: Array,
     aff: Affinity,
-    labels: Int[Array, " n"],
-    n_clusters: int,
+    labels: Any,
+    n_clusters: Any,
     annealing_rounds: Any = 0,
     descent_rounds: Any = 100,
+    capacity: int | None = None,
 ) -> Partition:
     """The best partition met while annealing from `labels`, and then descending. Never worse.
+
+    Given a `capacity` for its arrays, `n_clusters` may be traced.
 
     >>> from jaxunsup import affinity
     >>> aff = affinity.dense(jnp.array([[0.0], [1], [2], [8], [9]]), affinity.Gaussian(1.0))
     >>> print(refine(jax.random.key(0), aff, jnp.array([0, 0, 1, 1, 1]), 2).labels)
     [0 0 0 1 1]
     """
-    seed, labels = stream(key), labels.astype(jnp.int32)
+    labels = check_labels("labels", labels, aff)
+    rounds = (annealing_rounds, descent_rounds)
+    return _refine(key, aff, labels, n_clusters, rounds, capacity or n_clusters)
+
+
+@partial(jax.jit, static_argnames="capacity")
+def _refine(
+    key: Array, aff: Affinity, labels: Array, n_clusters: Any, rounds: Any, capacity: int
+) -> Partition:
+    seed, wanted, (annealing, descent) = stream(key), jnp.arange(capacity) < n_clusters, rounds
     if isinstance(aff, Sparse):
         # Trying one neighbouring cluster for each node is several times as cheap as trying all.
-        labels = _search(seed, aff, labels, n_clusters, annealing_rounds, -1, _try_one).labels
-        annealing_rounds = 0
-    return _search(seed, aff, labels, n_clusters, annealing_rounds, descent_rounds, _try_all)
+        labels, annealing = _search(seed, aff, labels, wanted, annealing, -1, _try_one).labels, 0
+    return _search(seed, aff, labels, wanted, annealing, descent, _try_all)
 
 
 class _State(NamedTuple):
@@ -88,12 +99,12 @@ def _search(
     seed: Array,
     aff: Affinity,
     labels: Array,
-    n_clusters: int,
+    wanted: Array,
     annealing_rounds: Any,
     descent_rounds: Any,
     look: Any,
 ) -> Partition:
-    degrees, dtype = aff.degrees, aff.degrees.dtype
+    degrees, dtype, capacity = aff.degrees, aff.degrees.dtype, len(wanted)
     rounding = 4 * jnp.finfo(dtype).eps
     others = degrees - aff.diagonal()
 
@@ -101,7 +112,7 @@ def _search(
         labels, descending = state.labels, state.round >= annealing_rounds
         draws, luck = (uniform(stream(seed, state.round, i), labels.shape, dtype) for i in (0, 1))
         seen = look(aff, state, others, draws)
-        ncut = jnp.where(seen.counts > 0, seen.ratios, jnp.inf).sum()
+        ncut = jnp.where(seen.counts > 0, seen.ratios, jnp.where(wanted, jnp.inf, 0)).sum()
 
         padded = others + 2 * rounding * degrees  # Rounding alone must not pass for a gain.
         left = jnp.maximum(take(seen.volumes, labels) - degrees, rounding * degrees)
@@ -112,10 +123,11 @@ def _search(
         ) / joined
         # Noise in proportion to the link frays only the borders. Under a wide kernel all links are
         # alike and the Ncut is near its ceiling, so the heat shrinks with what is left to gain.
-        heat = (1 - state.round / annealing_rounds).astype(dtype) * (1 - ncut / (n_clusters - 1))
+        heat = (1 - state.round / annealing_rounds).astype(dtype) * (1 - ncut / (wanted.sum() - 1))
         heat = jnp.where(descending, 0, jnp.maximum(heat, 0))
         allowed = -heat * jnp.log(luck) * seen.target_links / jnp.maximum(left, joined)
         willing = (change < allowed) & (degrees > 0) & (take(seen.counts, labels) > 1)
+        willing &= (seen.targets != labels) & (take(seen.counts, seen.targets) > 0)
 
         settled = descending & ~willing.any()
         better = ncut <= state.best.ncut * (1 + rounding)
@@ -126,7 +138,7 @@ def _search(
         adapted = jnp.where(ncut <= state.ncut * (1 + rounding), 1.4, 0.4) * state.fraction
         fraction = jnp.where(state.round > annealing_rounds, jnp.minimum(adapted, 0.9), 0.5)
         # The member with the highest draw stays, so that no cluster empties.
-        anchors = jax.ops.segment_max(jnp.where(degrees > 0, draws, 0), labels, n_clusters)
+        anchors = jax.ops.segment_max(jnp.where(degrees > 0, draws, 0), labels, capacity)
         moving = willing & (draws < jnp.minimum(fraction, take(anchors, labels)))
         moved = jnp.where(moving, seen.targets, labels)
         moved = jnp.where(state.round + 1 == annealing_rounds, best.labels, moved)
@@ -137,11 +149,11 @@ def _search(
         round=jnp.zeros((), int),
         labels=labels,
         linked=jnp.full_like(labels, -1),
-        links=jnp.zeros((aff.size, n_clusters), dtype),
+        links=jnp.zeros((aff.size, capacity), dtype),
         ncut=infinity,
         fraction=jnp.array(0.5, dtype),
         finished=no,
-        best=Partition(labels, infinity, jnp.ones(n_clusters, dtype), no),
+        best=Partition(labels, infinity, jnp.ones(capacity, dtype), no),
     )
     last = annealing_rounds + descent_rounds
     return jax.lax.while_loop(lambda s: ~s.finished & (s.round <= last), one_round, start).best
@@ -158,7 +170,7 @@ def _try_all(aff: Affinity, state: _State, others: Array, draws: Array) -> _Surv
     ratios = cuts / jnp.where(counts > 0, volumes, 1)
     join = others[:, None] - 2 * links - ratios[None] * degrees[:, None]
     join /= volumes[None] + degrees[:, None]
-    _, targets = smallest(jnp.where(members, jnp.inf, join))
+    _, targets = smallest(jnp.where(members | (counts == 0)[None], jnp.inf, join))
     target_links = take(links.ravel(), jnp.arange(aff.size) * links.shape[1] + targets)
     return _Survey(ratios, volumes, counts, outside, targets, target_links, links)
 

@@ -1,6 +1,7 @@
 """The normalized cut of hard and of soft labels."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
