@@ -54,7 +54,7 @@ def penalized(
             return changes, PenaltyState(inner, None)
         # Any positive width has the same fixed points. The root vanishes with the penalty, and the
         # linear term keeps plain SGD stable however strong the penalty is.
-        width = jnp.sqrt(l1) + 10 * l1 + 1e-12
+        width = jnp.sqrt(l1) + l1 + 1e-12
         moved = _on_weights(lambda u, w, s: w + u + width * s, changes, params, state.signs)
         signs = _on_weights(lambda _, z: jnp.clip(z / width, -1, 1), state.signs, moved)
         changes = _on_weights(lambda z, w: z - jnp.clip(z, -width, width) - w, moved, params)

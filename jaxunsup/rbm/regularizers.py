@@ -56,7 +56,7 @@ class L2(Regularizer, kw_only=True):
 
 
 class L1(L2, kw_only=True):
-    """Add strength * sum |W|, which sets weights to exactly 0."""
+    """Add strength * sum |W|, which gives exact zeros. It sets in over a quarter of the stage."""
 
     def terms(self, model: RBM, stage: int) -> Terms:
         return Terms(l1=self.strength)

@@ -145,10 +145,13 @@ def _terms(part: Regularizer, model: RBM, stage: int) -> Terms:
 def _update(
     key: Array, state: State, batch_key: Array, data: Dataset, settings: Settings, length: Any
 ) -> tuple[State, updates.Info]:
-    left = 1 - state.count.astype(state.model.dtype) / length
-    rate = state.learning_rate * jnp.minimum(1, left / settings.decay).astype(left.dtype)
+    done, terms = state.count.astype(state.model.dtype) / length, state.terms
+    rate = state.learning_rate * jnp.minimum(1, (1 - done) / settings.decay).astype(done.dtype)
+    if terms.l1 is not None:  # W = 0 is a local optimum under any L1, and small weights fall in.
+        state = state.replace(terms=terms.replace(l1=terms.l1 * jnp.minimum(1, 4 * done) ** 3))
     batch = data.batch(batch_key, state.count, settings.batch_size)
-    return updates.step(key, state, batch, settings.replace(learning_rate=rate))
+    state, info = updates.step(key, state, batch, settings.replace(learning_rate=rate))
+    return state.replace(terms=terms), info
 
 
 @jax.jit

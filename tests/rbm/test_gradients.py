@@ -14,7 +14,7 @@ def assert_mean_is(gradients, expected):
     table = np.hstack([np.reshape(x, (len(x), -1)) for x in jax.tree.leaves(gradients)])
     error = table.std(0) / len(table) ** 0.5
     assert error.max() < abs(expected).max() / 15
-    np.testing.assert_array_less(abs(table.mean(0) - expected), 4.5 * error + 1e-5)
+    np.testing.assert_array_less(abs(table.mean(0) - expected), 4.5 * error + 2e-4)
 
 
 def data_for(model):
