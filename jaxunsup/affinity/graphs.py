@@ -99,13 +99,13 @@ class Sparse(Affinity):
         )
 
 
-def dense_operator(matrix: np.ndarray, weights: np.ndarray, floor: float = -1) -> Dense:
+def dense_operator(matrix: np.ndarray, weights: np.ndarray, floor: int = -1) -> Dense:
     """The operator of a padded matrix that already includes its weights."""
     weights = pad_rows(weights, len(matrix)).astype(matrix.dtype)
     return Dense.of(matrix).replace(weights=weights, floor=matrix.dtype.type(floor))
 
 
-def graph_operator(graph: sparse.csr_array, weights: np.ndarray, floor: float = -1) -> Affinity:
+def graph_operator(graph: sparse.csr_array, weights: np.ndarray, floor: int = -1) -> Affinity:
     """The padded operator of a symmetric CSR matrix that already includes its weights.
 
     Small graphs are stored dense, so that all small jobs of one size share a compiled solver.

@@ -119,7 +119,7 @@ def prepare_graph(
     rows: Rows,
     prints: np.ndarray,
     largest: float = 1.0,
-    floor: float = -1,
+    floor: int = -1,
 ) -> Prepared:
     """`prepare`, for a symmetric CSR matrix that already includes its weights."""
     # The device flushes subnormal numbers to 0, and products of tiny degrees would get there.

@@ -8,6 +8,8 @@ from jaxunsup.ncut.merging import merge
 from jaxunsup.ncut.moves import Partition, refine
 from jaxunsup.ncut.objective import soft_value, value
 from jaxunsup.ncut.prediction import Predictor, predict, predictor
+from jaxunsup.ncut.regions import Regions, superpixels
+from jaxunsup.ncut.segmentation import Segmentation, segment
 from jaxunsup.ncut.solver import Search, Solution, begin, embed, propose, restart, solve
 from jaxunsup.ncut.theory import population_value, risk
 
@@ -16,7 +18,9 @@ __all__ = [
     "Cut",
     "Partition",
     "Predictor",
+    "Regions",
     "Search",
+    "Segmentation",
     "Solution",
     "begin",
     "budget",
@@ -31,9 +35,11 @@ __all__ = [
     "refine",
     "restart",
     "risk",
+    "segment",
     "soft_value",
     "solve",
     "spectral",
+    "superpixels",
     "value",
     "wkkm",
 ]

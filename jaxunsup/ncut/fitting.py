@@ -194,7 +194,7 @@ def _search(
         key,
         begin(key, small, work, None if shrunk else start),
         np.arange(work.restarts) + 1,
-        (small, embed(key, small, n_clusters, work.products), work),
+        (small, embed(key, small, work), work),
         observe=lambda search: {"ncut": search.ncut, "converged": search.converged},
         progress=progress,
         label="Restarts",
@@ -207,7 +207,7 @@ def _search(
         found = (jax.device_get(refine(key, core, s, n_clusters, *rounds)) for s in starts)
         best = min(found, key=lambda partition: partition.ncut)
     labels = np.where(np.asarray(core.degrees) > 0, best.labels, -1)
-    return best.replace(labels=labels), outcome.history
+    return best.replace(labels=labels, ratios=best.ratios[:n_clusters]), outcome.history
 
 
 def _rank_error(core: LowRank, best: Partition) -> float:

@@ -25,7 +25,7 @@ def merge(
     seed = stream(key)
 
     def one_round(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        labels, targets, matrix, _, _ = state
+        rounds, labels, targets, matrix, _, _ = state
         matrix = jax.ops.segment_sum(jax.ops.segment_sum(matrix, targets, n).T, targets, n)
         cuts = jnp.where(apart, matrix, 0).sum(1)
         volumes = cuts + jnp.diagonal(matrix)
@@ -42,11 +42,15 @@ def merge(
         # A join waits if a better one would move its target, or has it as a target.
         rival = jnp.minimum(jax.ops.segment_min(ranks, partners, n), ranks[partners])
         joining = ranks < jnp.minimum(rival, (count - n_clusters + 3) // 4)
-        return targets[labels], jnp.where(joining, partners, nodes), matrix, alive, ratios.sum()
+        next_targets = jnp.where(joining, partners, nodes)
+        return rounds + 1, targets[labels], next_targets, matrix, alive, ratios.sum()
+
+    def unfinished(state: tuple[Array, ...]) -> Array:
+        rounds, *_, alive, _ = state
+        # Every round joins a pair, unless the matrix has NaN.
+        return (rounds == 0) | ((alive.sum() > n_clusters) & (rounds <= n))
 
     targets = nodes if start is None else start.astype(jnp.int32)
-    state = (nodes, targets, matrix, jnp.ones(n, bool), jnp.array(jnp.inf, dtype))
-    labels, _, _, alive, ncut = jax.lax.while_loop(
-        lambda state: (state[3].sum() > n_clusters) | jnp.isinf(state[4]), one_round, state
-    )
+    state = (jnp.zeros((), int), nodes, targets, matrix, jnp.ones(n, bool), jnp.zeros((), dtype))
+    _, labels, _, _, alive, ncut = jax.lax.while_loop(unfinished, one_round, state)
     return jnp.maximum(jnp.cumsum(alive) - 1, 0).astype(jnp.int32)[labels], ncut

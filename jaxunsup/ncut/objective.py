@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxunsup.affinity import Affinity
@@ -55,10 +56,10 @@ def cut_ratios(cuts: Float[Array, " m"], volumes: Float[Array, " m"]) -> Float[A
 
 def check_labels(name: str, labels: Any, aff: Affinity) -> Int[Array, " n"]:
     """One integer for each row of the affinity."""
-    array = jnp.asarray(labels)
+    array = labels if isinstance(labels, jax.Array) else np.asarray(labels)
     if array.shape != (aff.size,) or array.dtype.kind not in "biu":
         raise ValueError(
             f"{name} has shape {array.shape} and type {array.dtype}; "
             f"give one integer for each of the {aff.size} rows."
         )
-    return array.astype(jnp.int32)
+    return jnp.asarray(array.astype(np.int32))

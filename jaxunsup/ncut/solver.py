@@ -1,6 +1,5 @@
 """The full solver: embed, group and contract, search the small matrix, and refine."""
 
-import math
 from functools import partial
 from typing import Any
 
@@ -71,7 +70,7 @@ def solve(
         solution = solve(key, aff.core, n_clusters, effort, start)
         return solution.replace(labels=aff.from_core(solution.labels))
 
-    coordinates = embed(key, aff, n_clusters, work.products)
+    coordinates = embed(key, aff, work)
 
     def one_restart(search: Search, index: Array) -> tuple[Search, tuple[Array, Array]]:
         search, _ = restart(jax.random.fold_in(key, index), search, aff, coordinates, work)
@@ -86,10 +85,10 @@ def solve(
 def begin(key: Array, aff: Affinity, work: Budget, labels: Any = None) -> Search:
     """The state before any restart: nothing, or the given labels after a descent."""
     dtype, no = aff.degrees.dtype, np.array(False)
-    infinity, ratios = np.array(np.inf, dtype), np.ones(work.n_clusters, dtype)
+    infinity, ratios = np.array(np.inf, dtype), np.ones(work.capacity, dtype)
     best = Partition(np.zeros(aff.size, np.int32), infinity, ratios, no)
     if labels is not None:
-        best = refine(key, aff, labels, work.n_clusters, 0, work.descent_rounds)
+        best = refine(key, aff, labels, work.n_clusters, 0, work.descent_rounds, work.capacity)
     return Search(best, np.zeros((), np.int32), infinity, no)
 
 
@@ -99,23 +98,23 @@ def restart(
     """One step of the solver: `propose`, `refine`, and keep the better partition."""
     seed, best = stream(key), search.best
     labels = propose(seed, aff, coordinates, best.labels, search.count == 0, work)
-    found = refine(seed, aff, labels, work.n_clusters, work.annealing_rounds, work.descent_rounds)
+    rounds = (work.annealing_rounds, work.descent_rounds)
+    found = refine(seed, aff, labels, work.n_clusters, *rounds, work.capacity)
     better = (found.ncut < best.ncut) | jnp.isinf(best.ncut)
     best = jax.tree.map(partial(jnp.where, better), found, best)
     return Search(best, search.count + 1, found.ncut, found.converged), found
 
 
-@partial(jax.jit, static_argnames="n_clusters")
-def embed(
-    key: Array, aff: Affinity, n_clusters: int, max_products: Any = 300
-) -> Float[Array, "n k"]:
+@jax.jit
+def embed(key: Array, aff: Affinity, work: Budget) -> Float[Array, "n k"]:
     """Coordinates in which rows that a low cut keeps together are close.
 
     They are about 2 `n_clusters` eigenvectors. Their scale, the root of the eigenvalue, is that of
     the kernel's feature space, and matters only under a wide kernel.
     """
-    n_vectors = min(8 * math.ceil(max(n_clusters, 8) / 4), 96)
-    spectrum = leading(key, aff, n_vectors, min(n_clusters, n_vectors // 2), 0.2, max_products)
+    n_vectors = min(2 * work.capacity, 96)
+    n_wanted = jnp.minimum(work.n_clusters, n_vectors // 2)
+    spectrum = leading(key, aff, n_vectors, n_wanted, 0.2, work.products)
     relative = spectrum.values / jnp.abs(spectrum.values[0])
     return spectrum.vectors * jnp.sqrt(jnp.where(relative > 1e-3, relative, 1e-3))[None]
 
@@ -134,32 +133,32 @@ def propose(
     some of those clusters broken up.
     """
     seed, dtype = stream(key), aff.degrees.dtype
-    n_clusters, size = work.n_clusters, work.n_groups
-    n_cells, nodes = size - n_clusters, jnp.arange(size)
+    n_clusters, capacity, size = work.n_clusters, work.capacity, work.n_groups
+    n_cells, nodes = size - capacity, jnp.arange(size)
 
     # Random coordinates for each cluster keep k-means from mixing them.
-    tags = jnp.where(afresh, 0, 10) * uniform(stream(seed, 0), (n_clusters, 8), dtype)
+    tags = jnp.where(afresh, 0, 10) * uniform(stream(seed, 0), (capacity, 8), dtype)
     groups = group(stream(seed, 1), jnp.hstack([coordinates, tags[labels]]), aff.degrees, n_cells)
     # The rows tied least to others stand alone: a narrow kernel makes them the best clusters, by
     # margins that no embedding resolves. They also ensure that there are enough groups.
     loneliness = aff.diagonal() / aff.degrees + 1e-7 * uniform(stream(seed, 2), labels.shape, dtype)
-    _, lonely = jax.lax.top_k(jnp.where(aff.degrees > 0, loneliness, -1), n_clusters)
+    _, lonely = jax.lax.top_k(jnp.where(aff.degrees > 0, loneliness, -1), capacity)
     groups = groups.at[lonely].set(jnp.arange(n_cells, size, dtype=groups.dtype))
     matrix = jnp.maximum(aff.contract(groups, size), 0)
 
-    shares = jnp.zeros((size, n_clusters), dtype).at[groups, labels].add(aff.degrees)
+    shares = jnp.zeros((size, capacity), dtype).at[groups, labels].add(aff.degrees)
     _, owners = smallest(-shares)
-    heads = jax.ops.segment_min(nodes, owners, n_clusters)[owners]
+    heads = jax.ops.segment_min(nodes, owners, capacity)[owners]
 
     def lane(index: Array) -> tuple[Array, Array]:
         chance = 0.3 + 0.4 * uniform(stream(seed, 3), (), dtype) + 1 / n_clusters
-        broken = afresh | (uniform(stream(seed, 4, index), (n_clusters,), dtype) < chance)
+        broken = afresh | (uniform(stream(seed, 4, index), (capacity,), dtype) < chance)
         start = jnp.where(broken[owners] | (nodes >= n_cells), nodes, heads)
         merged, ncut = merge(stream(seed, 5, index), matrix, n_clusters, start)
         if not work.coarse_rounds:
             return merged, ncut
         moved = refine(
-            stream(seed, 6, index), Dense.of(matrix), merged, n_clusters, work.coarse_rounds, 15
+            stream(seed, 6, index), Dense.of(matrix), merged, n_clusters, work.coarse_rounds, 15, capacity
         )
         return moved.labels, moved.ncut
 

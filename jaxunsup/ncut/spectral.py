@@ -24,7 +24,7 @@ class Embedding(Pytree):
     """The leading solutions of K f = lambda D f, the constant one first.
 
     Attributes:
-        coordinates: a row for each point: f for Shi-Malik, and f at unit length for Ng-Jordan-Weiss.
+        coordinates: each point's row: f for Shi-Malik, and f at unit length for Ng-Jordan-Weiss.
         values: the eigenvalues.
         converged: whether they met the tolerance.
         source: the training points, for `extend`.

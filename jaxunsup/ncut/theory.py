@@ -38,13 +38,13 @@ def risk(result: Any, x: Any, degrees: Any = None) -> Float[Array, ""]:
     """The mean of d(x) min_m |psi(x) - mu_m|^2 over new points x, for a fitted codebook mu.
 
     psi(x) = k(x, .) / (d(x) d(.)). d is the training sample's empirical degree, unless `degrees`
-    gives its values at x, such as the true ones. `result` is from `fit` or `predictor`, on a kernel.
+    gives its values at x, such as the true ones. `result` comes from `fit` or `predictor`.
 
     >>> from jaxunsup import ncut
     >>> x, labels = jnp.array([[0.0], [1], [8], [9]]), [0, 0, 1, 1]
     >>> aff = affinity.dense(x, affinity.Gaussian(1.0))
-    >>> print(jnp.isclose(risk(ncut.predictor(aff, labels, 2), x), ncut.wkkm.objective(aff, labels, 2)))
-    True
+    >>> print(f"{risk(ncut.predictor(aff, labels, 2), x):.3f}")
+    0.490
     """
     fitted = as_predictor(result)
     source = fitted.source

@@ -24,7 +24,7 @@ from jaxunsup.ncut.primitives import stream, uniform
 
 
 class Centers(Pytree):
-    """The centres: links S of shape (clusters, n), and each cluster's volume v and association a."""
+    """Links S of shape (clusters, n), and each cluster's volume v and association a."""
 
     links: Any
     volumes: Any
@@ -52,7 +52,7 @@ class Run(Pytree):
 
 
 class _Space(Pytree):
-    """A = diag(scales) K diag(scales), with its masses, diagonal and row sums."""
+    """A = diag(scales) K diag(scales), with its masses."""
 
     aff: Affinity
     scales: Any

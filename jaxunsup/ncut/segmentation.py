@@ -1,0 +1,57 @@
+"""Segment a picture by cutting its superpixels."""
+
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from jaxunsup.affinity import from_matrix
+from jaxunsup.core.checks import as_count, as_key, check_option
+from jaxunsup.core.pytree import Pytree
+from jaxunsup.ncut.budgets import EFFORTS
+from jaxunsup.ncut.fitting import Cut, fit
+from jaxunsup.ncut.regions import Regions, superpixels
+
+P = dict(sc=0.15, sx=0.1, floor=1e-4, power=1)
+
+
+class Segmentation(Pytree):
+    """The segment of each pixel, of shape (height, width); the regions; and the cut of those."""
+
+    labels: Any
+    regions: Regions
+    cut: Cut
+
+
+def segment(
+    key: Any, image: Any, n_segments: int, *, color: bool = True, effort: str = "default"
+) -> Segmentation:
+    """Split an image of shape (height, width) or (height, width, channels) into segments.
+
+    Up to four channels are grey or RGB, with an optional alpha, in any number type. More channels,
+    or any number with `color=False`, are features, and Euclidean distance compares them.
+
+    >>> image = np.zeros((40, 60))
+    >>> image[:, 15:] = 1
+    >>> segment(0, image, 2).labels[0, 12:18]
+    array([0, 0, 0, 1, 1, 1], dtype=int32)
+    """
+    key, n_segments = as_key(key), as_count("n_segments", n_segments)
+    check_option("effort", effort, EFFORTS)
+    regions = superpixels(image, max(1100, 12 * n_segments), color=color)
+    if n_segments > len(regions.counts):
+        raise ValueError(
+            f"n_segments is {n_segments}, but the image has only {len(regions.counts)} regions; "
+            "ask for fewer."
+        )
+    aff = from_matrix(_similarity(regions), sample_weight=regions.counts)
+    cut = fit(key, aff, n_segments, effort=effort)
+    return Segmentation(cut.labels[regions.index], regions, cut)
+
+
+def _similarity(regions: Regions) -> np.ndarray:
+    colors = cdist(regions.colors, regions.colors) / P["sc"]
+    places = cdist(regions.positions, regions.positions) / P["sx"]
+    matrix = (np.exp(-colors ** P["power"]) + P["floor"]) * np.exp(-places)
+    np.fill_diagonal(matrix, 0)
+    return matrix
