@@ -85,3 +85,25 @@ def _annealed(w: np.ndarray, b: np.ndarray, c: np.ndarray, base: np.ndarray) -> 
         odds = np.exp(base + beta * (b - base + h @ w.T))
         v = rng.random(v.shape) * (1 + odds) < odds
     return logsumexp(log_weights) - np.log(len(v))
+
+
+def lda_perplexity(topics: np.ndarray, prior: float, x: Any, n_particles: int = 200) -> float:
+    """Perplexity of whole word sequences under LDA, by a particle filter over topic choices.
+
+    That is what the replicated softmax is scored on. LDA's own `perplexity` is a variational
+    bound that also charges for the topics, and is far higher.
+    """
+    rng, log_p = np.random.default_rng(0), 0.0
+    by_word = np.ascontiguousarray((topics / topics.sum(1, keepdims=True, dtype=float)).T)
+    particles = np.arange(n_particles)
+    for first, last in itertools.pairwise(x.indptr):
+        words = rng.permutation(np.repeat(x.indices[first:last], x.data[first:last].astype(int)))
+        counts = np.full((n_particles, len(topics)), prior)
+        for seen, word in enumerate(words):
+            ends = np.cumsum(counts * by_word[word])
+            log_p += np.log(ends[-1] / n_particles / (seen + prior * len(topics)))
+            targets = (particles + rng.random(n_particles)) * (ends[-1] / n_particles)
+            parents, chosen = np.divmod(np.searchsorted(ends, targets), len(topics))
+            counts = counts[parents]
+            counts[particles, chosen] += 1
+    return np.exp(-log_p / x.sum(dtype=float))

@@ -22,8 +22,8 @@ def _sgd_epoch(rate: float, sampler: str = "Persistent", **options: Any) -> Data
 
     from jaxunsup import rbm
 
-    plain = {"optimizer": optax.sgd, "learning_rate": rate, "decay": 0, "centred": False}
-    return {"epochs": 1, "sampler": getattr(rbm, sampler)(), **plain, **options}
+    options |= {"optimizer": optax.sgd, "learning_rate": rate, "sampler": getattr(rbm, sampler)()}
+    return options | {"epochs": 1, "decay": 0, "centred": False, "averaged": False}
 
 
 def _epoch(data: Any, n_hidden: int, batch_size: int, speedup: float) -> Report:

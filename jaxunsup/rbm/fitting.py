@@ -7,14 +7,13 @@ from typing import Any
 
 import jax
 import numpy as np
-import optax
 
 from jaxunsup.core import loop
 from jaxunsup.core.checks import as_count, as_key, as_rows, check_memory, float_type
 from jaxunsup.rbm import inputs, likelihood, training, updates
 from jaxunsup.rbm.data import Dataset
 from jaxunsup.rbm.model import RBM
-from jaxunsup.rbm.settings import Settings, as_units
+from jaxunsup.rbm.settings import Settings, as_units, rmsprop
 from jaxunsup.rbm.training import Trained
 
 _PATIENCE = 4
@@ -38,9 +37,10 @@ def fit(
     batch_size: Any = 100,
     learning_rate: Any = None,
     decay: Any = 1.0,
-    optimizer: Any = optax.adam,
+    optimizer: Any = rmsprop,
     sampler: Any = None,
     centred: bool = True,
+    averaged: bool = True,
     sample_weight: Any = None,
     validation: Any = None,
     start: Any = None,
@@ -51,7 +51,7 @@ def fit(
     """Train an RBM with `n_hidden` units on x (rows, columns), dense or SciPy sparse.
 
     `visible` is "bernoulli" (the default), "gaussian", "replicated_softmax", "categorical" or a
-    `Units` object. `Settings` describes `regularizer` to `centred`, and `train` describes `start`,
+    `Units` object. `Settings` describes `regularizer` to `averaged`, and `train` describes `start`,
     `first_fit` and `metrics`.
 
     With `validation` rows, the history has their log-likelihood at up to 25 points. A stage stops
@@ -74,6 +74,7 @@ def fit(
         epochs=epochs,
         batch_size=batch_size,
         centred=centred,
+        averaged=averaged,
     )
     settings.check()
     if start is not None and first_fit is not None:
@@ -136,10 +137,10 @@ class _Monitor:
             estimate, _ = likelihood.measure(
                 self.key, model, self.validation, _VALIDATION_BUDGET, exact_cost=2**25
             )
-            # At a small budget, the biases of the two directions nearly cancel.
-            value, reverse, error = map(float, (estimate.value, estimate.reverse, estimate.stderr))
-            values["validation"] = value if math.isnan(reverse) else (value + reverse) / 2
-            self.margin = error if math.isnan(reverse) else error + abs(value - reverse) / 2
+            # AIS flatters at a small budget, by about half its lead over reverse AIS.
+            bias = np.fmax(float(estimate.value) - float(estimate.reverse), 0) / 2
+            values["validation"] = float(estimate.value) - bias
+            self.margin = float(estimate.stderr) + bias
         return values
 
     def should_stop(self, state: Any, record: dict[str, Any]) -> bool:

@@ -25,6 +25,11 @@ _UNITS = {
 }
 
 
+def rmsprop(learning_rate: Any) -> optax.GradientTransformation:
+    """The default optimizer: Adam without momentum, whose delay makes persistent chains swing."""
+    return optax.rmsprop(learning_rate, 0.999, 1e-3, eps_in_sqrt=False, bias_correction=True)
+
+
 class Settings(Pytree, kw_only=True):
     """How to train. Numbers that one might sweep are leaves, so they vmap and never recompile.
 
@@ -32,20 +37,23 @@ class Settings(Pytree, kw_only=True):
     - `epochs`: the total over all stages. None gives a budget that follows the rows for each
       hidden unit.
     - `optimizer`: a factory, `learning_rate -> transformation`, such as `optax.sgd`.
-    - `learning_rate`: None gives one that suits Adam on this data.
+    - `learning_rate`: None gives one that suits the default optimizer on this data.
     - `decay`: the final fraction of each stage over which the rate falls linearly to 0.
     - `sampler`: the negative phase. None picks one for the model's size and masks.
     - `centred`: whether to use the centred gradient, which no flip of a unit's coding affects.
+    - `averaged`: whether the result is a running mean of the parameters, mostly over the last
+      fifth of a stage, in place of their last value.
     """
 
     regularizer: Any = None
     learning_rate: Any = None
     decay: Any = 1.0
     sampler: Sampler | None = None
-    optimizer: Callable[[Any], Any] = struct.field(pytree_node=False, default=optax.adam)
+    optimizer: Callable[[Any], Any] = struct.field(pytree_node=False, default=rmsprop)
     epochs: int | None = struct.field(pytree_node=False, default=None)
     batch_size: int = struct.field(pytree_node=False, default=100)
     centred: bool = struct.field(pytree_node=False, default=True)
+    averaged: bool = struct.field(pytree_node=False, default=True)
 
     def check(self) -> None:
         """On the host: refuse settings that are out of range."""
@@ -91,7 +99,7 @@ def default_sampler(model: RBM) -> Sampler:
 
 
 def default_learning_rate(deviation: Array, n_hidden: int) -> Array:
-    """A rate at which one step of Adam moves no unit's input by more than about 1.
+    """A rate at which one step of `rmsprop` moves no unit's input by more than about 1.
 
     `deviation` is the mean over rows of sum |t - mean t|.
     """

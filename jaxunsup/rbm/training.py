@@ -115,13 +115,13 @@ def run_stages(
 
         def observe(state: State, number: int = number) -> dict[str, Any]:
             record = _record(key, state, data, number, length, settings.batch_size)
-            return record | (metrics(state.model) if metrics else {})
+            return record | (metrics(_fitted(state)) if metrics else {})
 
         args = batch_key, data, now, length
         outcomes.append(
             run(_update, step_key, state, stops, args, observe=observe, is_sound=_is_sound)
         )
-        model = outcomes[-1].state.model
+        model = _fitted(outcomes[-1].state)
     return outcomes
 
 
@@ -134,7 +134,12 @@ def summarize(outcomes: list[loop.Outcome]) -> Trained:
     status = outcomes[-1].status
     if xp is jnp:
         status = jnp.stack([outcome.status for outcome in outcomes]).max()
-    return Trained(state.model, history, status, state.sampler, state.learning_rate)
+    return Trained(_fitted(state), history, status, state.sampler, state.learning_rate)
+
+
+@jax.jit
+def _fitted(state: State) -> RBM:
+    return state.fitted
 
 
 @partial(jax.jit, static_argnums=2)
@@ -168,5 +173,5 @@ def _record(
     return {
         "epoch": (stage * length + state.count) / -(-data.n_rows // batch_size),
         "stage": stage,
-        "reconstruction_error": squared_errors(state.model, data.batch(key, 0, 128)).mean(),
+        "reconstruction_error": squared_errors(state.fitted, data.batch(key, 0, 128)).mean(),
     }

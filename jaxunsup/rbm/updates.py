@@ -24,6 +24,7 @@ from jaxunsup.rbm.settings import Settings, as_units, default_learning_rate, def
 from jaxunsup.rbm.units import Units
 
 _OFFSET_RATE = 0.02
+_AVERAGE_POWER = 9
 
 
 class State(Pytree):
@@ -34,6 +35,7 @@ class State(Pytree):
     """
 
     model: RBM
+    average: Parameters | None
     optimizer_state: Any
     sampler: Sampler
     particles: Particles
@@ -42,6 +44,14 @@ class State(Pytree):
     terms: Terms
     learning_rate: Array
     count: Array
+
+    @property
+    def fitted(self) -> RBM:
+        """The model to use: the running mean of `model`, with its zeros."""
+        if self.average is None:
+            return self.model
+        weights = jnp.where(self.model.weights == 0, 0, self.average.weights)
+        return self.model.with_parameters(self.average._replace(weights=weights))
 
 
 class Info(Pytree):
@@ -110,6 +120,7 @@ def begin(key: Array, data: Dataset, model: RBM, terms: Terms, settings: Setting
     base_bias = model.units.base_bias(data.average(model.encode), data.n_rows).astype(model.dtype)
     return State(
         model=model,
+        average=model.parameters if settings.averaged else None,
         optimizer_state=_optimizer(settings, rate, terms).init(model.parameters),
         sampler=sampler,
         particles=Particles(hidden, base_bias, jnp.zeros((), int)),
@@ -169,6 +180,10 @@ def step(
         state = _follow_means(state, data.statistics, activity, shares)
 
     model = model.with_parameters(optax.apply_updates(model.parameters, change))
+    if state.average is not None:  # Update n counts in proportion to n^power.
+        newest = (_AVERAGE_POWER + 1) / (_AVERAGE_POWER + 1 + state.count.astype(model.dtype))
+        average = optax.incremental_update(model.parameters, state.average, newest)
+        state = state.replace(average=average)
     state = state.replace(
         model=model, optimizer_state=optimizer_state, particles=particles, count=state.count + 1
     )

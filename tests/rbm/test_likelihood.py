@@ -100,3 +100,33 @@ def test_published_log_z(load, with_data):
     x = load("binary/binarized_mnist")["x_train"] if with_data else None
     estimate = rbm.log_partition(0, model, x)
     assert abs(estimate.value - 451.28) < 0.5
+
+
+def two_modes(n_visible, weight):
+    """All off or all on. A chain from the visible biases finds the second mode only slowly."""
+    hidden_bias = np.full(1, 3 - n_visible * weight / 2)
+    return rbm.RBM(np.full((n_visible, 1), weight), np.full(n_visible, -weight / 2), hidden_bias)
+
+
+def test_unconverged_ais_says_so():
+    model, x = truth.tiny(scale=12.0), truth.bits(5)
+    with pytest.warns(RuntimeWarning, match="not converged.*effective chains.*reverse AIS"):
+        estimate = rbm.log_likelihood(0, model, x, method="ais", n_temperatures=2)
+    assert not estimate.converged
+    assert estimate.effective_sample_size < 25
+
+
+def test_reverse_ais_exposes_a_mode_that_ais_misses():
+    model, x = two_modes(40, 8.0), np.repeat([[0], [1]], [99, 1], 0) * np.ones(40)
+    with pytest.warns(RuntimeWarning, match="not converged"):
+        estimate = rbm.log_likelihood(0, model, x, method="ais", n_temperatures=500)
+    assert estimate.effective_sample_size > 50
+    assert abs(estimate.reverse - estimate.value) > 1
+
+
+def test_more_is_spent_where_ais_has_not_converged():
+    easy, hard = (truth.tiny(n_visible=40, n_hidden=16, scale=scale) for scale in (0.1, 6.0))
+    estimates = [rbm.log_partition(0, model, method="ais") for model in (easy, hard)]
+    assert estimates[0].n_temperatures < estimates[1].n_temperatures
+    assert estimates[1].converged
+    assert abs(estimates[1].value - rbm.log_partition(0, hard).value) < 4 * estimates[1].stderr

@@ -116,7 +116,7 @@ def test_iterative_pruning_cuts_equally_and_pruned_weights_stay_zero():
 def test_every_method_combines_for_every_unit_type(kind):
     first = truth.tiny(kind, n_hidden=4)
     x = truth.draws(first.replace(visible_bias=-first.visible_bias), 300)
-    model = rbm.fit(0, x, 4, regularizer=EVERY_METHOD, first_fit=first).model
+    model = rbm.fit(0, x, 4, regularizer=EVERY_METHOD, first_fit=first, epochs=100).model
     assert np.mean(model.support) == 0.5
     assert not np.asarray(model.weights)[~model.support].any()
     assert sorted(model.keep.hidden.tolist()) == pytest.approx([0.72, 0.72, 0.9, 0.9])
@@ -152,5 +152,5 @@ def test_a_users_penalty_on_activations_works():
         def penalty(self, model, v, shares):
             return 20 * jnp.sum((shares @ rbm.features(model, v) - 0.1) ** 2)
 
-    model = rbm.fit(0, X, 4, regularizer=Sparsity()).model
+    model = rbm.fit(0, X, 4, regularizer=Sparsity(), epochs=200).model
     assert_allclose(np.mean(rbm.features(model, X), 0), 0.1, atol=0.01)

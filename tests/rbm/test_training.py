@@ -1,0 +1,197 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+from jaxunsup import rbm
+from tests.rbm import truth
+from tests.rbm.truth import KEY, KINDS, flat
+
+MODEL = truth.tiny(scale=2.0)
+X = truth.draws(MODEL, 300)
+
+
+def bars_and_stripes():
+    stripes = np.repeat(truth.bits(3)[:, :, None], 3, 2)
+    return np.concatenate([stripes, stripes.transpose(0, 2, 1)]).reshape(16, 9)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_fit_recovers_the_distribution(kind):
+    source = truth.tiny(kind, scale=1.2)
+    x = truth.draws(source, 300)
+    model = rbm.fit(0, x, 4, visible=kind, epochs=400).model
+    assert truth.log_p(model, x).mean() > truth.log_p(source, x).mean() - 0.05
+
+
+@pytest.mark.parametrize(
+    "sampler", [None, rbm.Persistent(n_steps=5), rbm.ContrastiveDivergence(n_steps=10), rbm.Exact()]
+)
+def test_each_sampler_learns_bars_and_stripes(sampler):
+    x = bars_and_stripes()
+    model = rbm.fit(0, x, 8, sampler=sampler, epochs=4000, learning_rate=0.05).model
+    assert -3.2 < truth.log_p(model, x).mean() < -2.599
+
+
+def test_tempering_balances_modes_that_gibbs_sampling_never_leaves():
+    model = rbm.RBM(jnp.full((12, 1), 6.0), jnp.full(12, -3.0), jnp.full(1, -35.0))
+    x, share_on = np.zeros((100, 12), "float32"), {}
+    for sampler in (rbm.Tempering(), rbm.Persistent()):
+        settings = rbm.Settings(sampler=sampler, learning_rate=1e-9, epochs=600)
+        state = rbm.init(KEY, 0.1 + x, 1, settings, start=model)
+        for key in jax.random.split(KEY, 1500):
+            state, _ = rbm.step(key, state, x, settings)
+        share_on[type(sampler)] = np.reshape(state.particles.hidden, (-1, 100))[0].mean()
+    assert share_on[rbm.Persistent] < 0.05
+    assert abs(share_on[rbm.Tempering] - 1 / (1 + np.exp(-1))) < 4 * 0.045
+
+
+def test_the_default_survives_clustered_data(load):
+    data = load("binary/mushrooms")
+    model = rbm.fit(0, data["x_train"], 16, epochs=100).model
+    assert rbm.log_likelihood(0, model, data["x_valid"]).value > -20
+
+
+def test_fit_is_train_and_its_history_holds_the_metrics():
+    def metrics(model):
+        return {"norm": jnp.linalg.norm(model.weights)}
+
+    fitted = rbm.fit(KEY, X, 4, epochs=5, metrics=metrics)
+    trained = rbm.train(KEY, X, 4, rbm.Settings(epochs=5), metrics=metrics)
+    assert_allclose(flat(fitted.model), flat(trained.model), atol=1e-5)
+    assert_allclose(flat(fitted.history), flat(trained.history), atol=1e-5)
+    assert fitted.history["epoch"].tolist() == [1, 2, 3, 4, 5]
+    assert fitted.history["norm"][-1] == metrics(fitted.model)["norm"]
+    assert isinstance(fitted.sampler, rbm.Tempering)
+
+
+def test_centred_training_ignores_how_bits_are_coded():
+    flipped = MODEL.replace(
+        weights=-MODEL.weights,
+        visible_bias=-MODEL.visible_bias,
+        hidden_bias=MODEL.hidden_bias + MODEL.weights.sum(0),
+    )
+    x = np.float32(truth.bits(5)[:20])
+
+    def gap(centred):
+        options = {"sampler": rbm.Exact(), "optimizer": optax.sgd, "learning_rate": 0.5}
+        options |= {"centred": centred, "epochs": 10}
+        one, other = (
+            truth.log_p(rbm.fit(0, v, 3, start=start, **options).model, v)
+            for v, start in [(x, MODEL), (1 - x, flipped)]
+        )
+        return abs(one - other).max()
+
+    assert gap(True) < 1e-4 < 0.1 < gap(False)
+
+
+def test_sample_weights_set_the_distribution():
+    v, p = truth.distribution(MODEL)
+    p[:4] = 0
+    model = rbm.fit(0, v, 4, sample_weight=p, epochs=3000).model
+    assert_allclose(truth.distribution(model)[1], p / p.sum(), atol=0.02)
+
+
+def test_rows_of_weight_0_are_absent_from_the_pure_functions():
+    weights = np.arange(len(X)) % 3 > 0
+    settings = rbm.Settings(epochs=3)
+
+    @jax.jit
+    def run(filler):
+        x = jnp.where(weights[:, None], X, filler)
+        model = rbm.train(KEY, x, 4, settings, sample_weight=weights).model
+        gradient = rbm.cd_gradient(KEY, model, x, sample_weight=weights)
+        return model, gradient, rbm.log_likelihood(KEY, model, x, sample_weight=weights).value
+
+    model, _, log_p = result = run(np.nan)
+    assert_array_equal(flat(result), flat(run(1.0)))
+    assert_allclose(log_p, truth.log_p(model, X[weights]).mean(), atol=1e-5)
+
+
+def test_new_data_and_numbers_do_not_retrace():
+    traces = []
+
+    def optimizer(rate):
+        traces.append(1)
+        return optax.sgd(rate)
+
+    def fit(key, x, value, epochs):
+        regularizer = rbm.L2(strength=value), rbm.Dropout(keep_rate=1 - value)
+        options = {"learning_rate": value, "epochs": epochs, "optimizer": optimizer}
+        rbm.fit(key, x, 4, regularizer=regularizer, **options)
+        return len(traces)
+
+    assert fit(0, X, 0.1, 2) == fit(1, X[:250].astype(bool), 0.2, 3)
+
+
+def test_divergence_names_the_epoch_and_keeps_a_finite_model():
+    x = np.random.default_rng(0).normal(size=(300, 5))
+    with pytest.raises(rbm.DivergedError, match=r"epoch \d+; lower learning_rate") as caught:
+        rbm.fit(0, x, 4, visible="gaussian", optimizer=optax.sgd, learning_rate=10.0)
+    assert caught.value.result.status == rbm.Status.DIVERGED
+    assert np.isfinite(flat(caught.value.result.model)).all()
+
+
+def test_a_sweep_flags_only_the_run_that_diverged():
+    def run(key, rate):
+        return rbm.train(key, X, 4, rbm.Settings(learning_rate=rate, epochs=20))
+
+    trained = jax.vmap(run)(jax.random.split(KEY, 3), jnp.array([0.01, 1e30, 0.1]))
+    assert trained.status.tolist() == [0, rbm.Status.DIVERGED, 0]
+    assert np.isfinite(flat(trained.model)).all()
+
+
+def test_ctrl_c_leaves_the_model_reachable():
+    seen = []
+
+    def metrics(model):
+        seen.append(model)
+        if len(seen) == 3:
+            raise KeyboardInterrupt
+        return {}
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        rbm.fit(0, X, 4, epochs=10, metrics=metrics)
+    assert caught.value.result.status == rbm.Status.INTERRUPTED
+    assert_array_equal(caught.value.result.model.weights, seen[-1].weights)
+
+
+def test_validation_stops_early_at_the_best_model():
+    trained = rbm.fit(0, X[:8], 4, validation=X[8:], epochs=1000)
+    scores = trained.history["validation"]
+    assert trained.status == rbm.Status.STOPPED
+    assert trained.history["epoch"][-1] < 1000
+    assert scores[-1] < scores.max()
+    assert_allclose(truth.log_p(trained.model, X[8:]).mean(), scores.max(), atol=1e-4)
+
+
+def test_training_goes_on_from_a_model_and_new_units_learn():
+    x = bars_and_stripes()
+    small = rbm.fit(0, x, 2, epochs=1000).model
+    wide = rbm.fit(1, x, 8, start=rbm.add_hidden_units(small, 6), epochs=4000).model
+    assert np.linalg.norm(wide.weights, axis=0).min() > 1
+    assert truth.log_p(wide, x).mean() > truth.log_p(small, x).mean() + 1
+
+
+class Spins(rbm.Units):
+    """A user's own type: units of -1 and 1."""
+
+    def log_normalizer(self, field):
+        return jnp.logaddexp(field, -field).sum(-1)
+
+    def sample(self, key, field, size):
+        return jnp.sign(2 * field + jax.random.logistic(key, field.shape, field.dtype))
+
+    def base_bias(self, mean, count):
+        return jnp.arctanh(mean * count / (count + 1))
+
+
+def test_a_users_unit_type_trains_and_is_scored():
+    model = rbm.fit(0, 2 * X - 1, 4, visible=Spins(), epochs=600).model
+    exact, ais = (rbm.log_likelihood(0, model, 2 * X - 1, method=m) for m in ("exact", "ais"))
+    entropy = stats.entropy(np.unique(X, axis=0, return_counts=True)[1])
+    assert -entropy - 0.05 < exact.value < -entropy
+    assert abs(ais.value - exact.value) < 4 * ais.stderr
