@@ -56,7 +56,7 @@ def leading(
         cut = jnp.clip(state.spectrum.values[-1], aff.floor + eps, 1 - 1e-4)
         center, radius = (cut + aff.floor) / 2, (cut - aff.floor) / 2
         growth = jnp.log1p(2 * jnp.sqrt((1 - cut) / radius / 2) + (1 - cut) / radius)
-        degree = jnp.where(state.products > 0, jnp.clip(6 / growth, 1, 64), 1).astype(int)
+        degree = jnp.clip(jnp.where(state.products > 0, 6 / growth, 1).astype(int), 1, 64)
 
         def recur(order: Array, terms: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             before, current, walked = terms

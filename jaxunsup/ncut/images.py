@@ -10,7 +10,8 @@ from jaxunsup.core.checks import as_array, check_memory
 _LEVELS = np.linspace(0, 1, 4096)
 _LINEAR = np.where(_LEVELS > 0.04045, ((_LEVELS + 0.055) / 1.055) ** 2.4, _LEVELS / 12.92)
 _TO_XYZ = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])
-_TO_LAB = np.array([[0, 116, 0], [500, -500, 0], [0, 200, -200]])
+# Lightness counts half, so that shading splits an object less readily than a change of hue.
+_TO_LAB = np.array([[0, 58, 0], [500, -500, 0], [0, 200, -200]])
 
 
 def pixel_features(image: Any, color: bool = True) -> np.ndarray:

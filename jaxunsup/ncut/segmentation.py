@@ -12,7 +12,8 @@ from jaxunsup.ncut.budgets import EFFORTS
 from jaxunsup.ncut.fitting import Cut, fit
 from jaxunsup.ncut.regions import Regions, superpixels
 
-P = dict(sc=0.15, sx=0.1, floor=1e-4, power=1)
+COLOR_WIDTH = 0.1
+"""The kernel's width, as a share of the spread of the picture's colours."""
 
 
 class Segmentation(Pytree):
@@ -50,8 +51,12 @@ def segment(
 
 
 def _similarity(regions: Regions) -> np.ndarray:
-    colors = cdist(regions.colors, regions.colors) / P["sc"]
-    places = cdist(regions.positions, regions.positions) / P["sx"]
-    matrix = (np.exp(-colors ** P["power"]) + P["floor"]) * np.exp(-places)
+    """A Laplacian kernel in colour, times one in position that is a region wide.
+
+    The floor, and the lack of a diagonal, keep a speck of a rare colour from being a free segment.
+    """
+    colors = cdist(regions.colors, regions.colors) / COLOR_WIDTH
+    places = cdist(regions.positions, regions.positions) * np.sqrt(len(colors))
+    matrix = (np.exp(-colors) + 1e-3) * np.exp(-np.minimum(places, 30))
     np.fill_diagonal(matrix, 0)
     return matrix

@@ -1,0 +1,50 @@
+"""Segmentation of a photograph."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from experiments.benchmarks.harness import Report, Target, compare
+
+
+def _astronaut(shape: tuple[int, int] = (512, 512)) -> np.ndarray:
+    from PIL import Image
+    from skimage import data
+
+    return np.asarray(Image.fromarray(data.astronaut()).resize(shape))
+
+
+def _ours(image: np.ndarray) -> Callable[[], np.ndarray]:
+    from jaxunsup import ncut
+
+    return lambda: ncut.segment(0, image, 8).labels
+
+
+def _scikit_image(image: np.ndarray) -> Callable[[], np.ndarray]:
+    from skimage import graph, segmentation
+
+    def job() -> np.ndarray:
+        regions = segmentation.slic(image, compactness=30, n_segments=400)
+        similarity = graph.rag_mean_color(image, regions, mode="similarity")
+        return graph.cut_normalized(regions, similarity, rng=0)
+
+    return job
+
+
+def _count(image: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+    return {"Segments": len(np.unique(labels))}
+
+
+def bench_photograph() -> Report:
+    """`segment` into 8 at 512 by 512, beside SLIC (400 regions) and `cut_normalized`; then 12 Mpx."""
+    runs = compare(_astronaut, {"jaxunsup": _ours, "scikit-image": _scikit_image}, _count)
+    runs |= compare(partial(_astronaut, (4000, 3000)), {"jaxunsup, 12 Mpx": _ours}, _count, 1)
+    ours, peer, large = runs.values()
+    return Report(
+        runs,
+        [
+            Target("Warm speed-up", peer.warm / ours.warm, at_least=3),
+            Target("Peak GiB at 12 Mpx", large.peak, at_most=4),
+        ],
+    )
