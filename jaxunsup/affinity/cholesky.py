@@ -153,6 +153,6 @@ def _pivot(points: Points, candidates: Array, rank: int, tolerance: Any) -> Pivo
         return count + 1, order.at[count].set(pivot), factor.at[:, count].set(column), residuals
 
     empty = jnp.zeros((len(x), rank), x.dtype)
-    start = (jnp.zeros((), int), jnp.zeros(rank, int), empty, diagonal)
+    start: tuple[Array, ...] = (jnp.zeros((), int), jnp.zeros(rank, int), empty, diagonal)
     count, order, factor, _ = jax.lax.while_loop(unfinished, add_pivot, start)
     return Pivots(candidates[order], jnp.tril(factor[order]), count)

@@ -22,8 +22,8 @@ def empirical_degree(aff: Affinity, x: Any = None) -> Float[Array, " n"]:
 
     >>> from jaxunsup import affinity
     >>> aff = affinity.from_kernel([[0.0], [2.0]], affinity.Gaussian(2.0))
-    >>> print(empirical_degree(aff).round(2), empirical_degree(aff, [[1.0]]).round(2))
-    [0.8 0.8] [0.88]
+    >>> print(f"{empirical_degree(aff)[0]:.2f} {empirical_degree(aff, [[1.0]])[0]:.2f}")
+    0.80 0.88
     """
     if x is None:
         weights = jnp.asarray(aff.weights)

@@ -1,6 +1,6 @@
 """Find equal rows, by their fingerprints."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +9,8 @@ from jaxunsup.affinity.tables import spans
 from jaxunsup.core.checks import Rows
 
 
-class Distinct(NamedTuple):
+@dataclass(frozen=True)
+class Distinct:
     """The distinct rows that have weight, in their order of appearance.
 
     Attributes:
@@ -30,8 +31,8 @@ class Distinct(NamedTuple):
         """The same rows, with `order[i]` in place i."""
         places = np.empty(len(order), np.int32)
         places[order] = np.arange(len(order))
-        return self._replace(
-            first=self.first[order], weights=self.weights[order], index=places[self.index]
+        return replace(
+            self, first=self.first[order], weights=self.weights[order], index=places[self.index]
         )
 
 
@@ -69,7 +70,7 @@ def fingerprints(rows: Rows) -> np.ndarray:
         totals = np.cumsum(_scramble(rows.data) * odd(rows.indices))
         return np.diff(np.insert(totals, 0, 0)[rows.indptr])
     factors = odd(np.arange(rows.shape[1]))
-    return np.concatenate([_scramble(rows[span]) @ factors for span in spans(*rows.shape, 2**15)])
+    return np.concatenate([_scramble(rows[span]) @ factors for span in spans(len(rows), len(factors), 2**15)])
 
 
 def _scramble(values: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, ClassVar
 
 import jax
@@ -130,5 +131,6 @@ def as_kernel(kernel: Any) -> Kernel:
 def squared_distances(x: Float[Array, "n dim"], y: Float[Array, "m dim"]) -> Float[Array, "n m"]:
     """|x_i - y_j|^2. Centre the points first, unless they have few dimensions."""
     if x.shape[1] <= FEW_DIMENSIONS:
-        return sum((a[:, None] - b[None]) ** 2 for a, b in zip(x.T, y.T, strict=True))
+        gaps = (a[:, None] - b[None] for a, b in zip(x.T, y.T, strict=True))
+        return reduce(jnp.add, (gap**2 for gap in gaps))
     return jnp.maximum((x**2).sum(1)[:, None] + (y**2).sum(1)[None] - matmul(2 * x, y.T), 0)

@@ -11,7 +11,7 @@ from jaxunsup.affinity.distinct import Distinct, distinct_rows, fingerprints
 from jaxunsup.affinity.kernels import FEW_DIMENSIONS
 from jaxunsup.affinity.prepared import Prepared, prepare_graph
 from jaxunsup.affinity.search import Found, nearest
-from jaxunsup.affinity.sources import Source, softmax_rows
+from jaxunsup.affinity.sources import Source, log_weights, softmax_rows
 from jaxunsup.affinity.tables import as_points, densify, pack, squared_norms, unpack
 from jaxunsup.core.checks import (
     Rows,
@@ -154,7 +154,7 @@ def _log_affinity(found: Found, own_widths: np.ndarray, widths: np.ndarray) -> n
 
 def _extend(source: Neighbors | Searched, found: Found, block: Any) -> tuple[Any, Any]:
     logs = _log_affinity(found, _widths(found.distances), source.widths)
-    log_degrees, shares = softmax_rows(logs + np.log(source.weights)[found.indices], np)
+    log_degrees, shares = softmax_rows(logs + log_weights(source)[found.indices], np)
     starts = found.indices.shape[1] * np.arange(len(shares) + 1)
     shape = (len(shares), len(block))
     return log_degrees, sparse.csr_array(

@@ -69,10 +69,10 @@ class Points(Source):
             return _extend(self, x.astype(self.x.dtype), block)
         # On the host the origin comes off in float64, and padding saves compiling.
         parts = []
-        for span in spans(*new.shape, 2**24):
-            x = densify(shift(new[span], np.asarray(self.origin, float), dtype=self.x.dtype))
-            padded = _extend(self, pad_rows(x, padded_size(len(x)) if len(x) > 1 else 1), block)
-            parts.append([np.asarray(part)[: len(x)] for part in padded])
+        for span in spans(new.shape[0], new.shape[1], 2**24):
+            rows = densify(shift(new[span], np.asarray(self.origin, float), dtype=self.x.dtype))
+            padded = pad_rows(rows, padded_size(len(rows)) if len(rows) > 1 else 1)
+            parts.append([np.asarray(part)[: len(rows)] for part in _extend(self, padded, block)])
         return _stack(parts)
 
     def coordinates(self) -> Rows:
@@ -103,7 +103,7 @@ class HostPoints(Source):
         return as_points(new, self.x.shape[1])
 
     def extend(self, new: Any, block: Any) -> tuple[Any, Any]:
-        tiles = (softmax_rows(logs + np.log(self.weights), np) for _, logs in self.log_tiles(new))
+        tiles = (softmax_rows(logs + log_weights(self), np) for _, logs in self.log_tiles(new))
         return _stack([(log_degrees, shares @ block) for log_degrees, shares in tiles])
 
     def coordinates(self) -> Rows:
@@ -131,6 +131,11 @@ def required(source: Source | None) -> Source:
 
 def is_traced(*values: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def log_weights(source: Source) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        return np.log(source.weights)
 
 
 def softmax_rows(logs: Any, xp: Any) -> tuple[Any, Any]:

@@ -23,7 +23,7 @@ def as_key(key: Any) -> jax.Array:
         if data.shape == () and data.dtype.kind in "iu":
             return jax.random.key(int(data))
         if data.shape == (2,) and data.dtype == np.uint32:
-            return jax.random.wrap_key_data(data)
+            return jax.random.wrap_key_data(jax.device_put(data))
     got = f"an array of shape {key.shape}" if hasattr(key, "shape") else type(key).__name__
     raise TypeError(f"key must be an integer seed or one JAX random key, got {got}; try 0.")
 

@@ -19,18 +19,19 @@ def group(
     n_groups: int,
     n_batches: int = 6,
     n_steps: Any = 1,
+    n_used: Any = None,
 ) -> Int[Array, " n"]:
     """Weighted k-means: the group of each row.
 
     Centres arrive in `n_batches` batches, by k-means++'s rule, with a Lloyd step after each batch
-    and `n_steps` more at the end.
+    and `n_steps` more at the end. `n_used`, which may be traced, leaves the later groups empty.
 
     >>> groups = group(jax.random.key(0), jnp.array([[0.0], [0.1], [5.0]]), jnp.ones(3), 2)
     >>> print(groups == groups[0])
     [ True  True False]
     """
     n, dtype = len(weights), coordinates.dtype
-    batch = -(-n_groups // n_batches)
+    batch, n_used = -(-n_groups // n_batches), n_groups if n_used is None else n_used
     norms = (coordinates**2).sum(1)
     weighted = jnp.hstack([coordinates * weights[:, None], weights[:, None]])
     seed, slots = stream(key), jnp.arange(n_groups)
@@ -45,7 +46,7 @@ def group(
         race = weights * distances / jnp.log(uniform(stream(seed, index), (n,), dtype))
         _, winners = smallest(jnp.pad(race, (0, -n % batch)).reshape(-1, batch).T)
         winners = jnp.minimum(winners * batch + jnp.arange(batch), n - 1)
-        fresh = ~used & (slots < (index + 1) * batch)
+        fresh = ~used & (slots < jnp.minimum(n_used, ((index + 1) * n_used - 1) // n_batches + 1))
         centers = jnp.where(fresh[:, None], coordinates[winners[slots % batch]], centers)
 
         offsets = jnp.where(used | fresh, (centers**2).sum(1), jnp.inf)

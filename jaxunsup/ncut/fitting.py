@@ -51,7 +51,7 @@ class Cut(Pytree):
 def fit(
     key: Any,
     data: Any,
-    n_clusters: int,
+    n_clusters: Any,
     *,
     effort: str = "default",
     init: Any = None,
@@ -167,7 +167,7 @@ def _without_search(aff: Prepared, n_clusters: int) -> Partition | None:
         _, components = np.unique(aff.components[linked], return_inverse=True)
         if components.max() + 1 < n_clusters:
             return None
-        points = aff.source and aff.source.coordinates()
+        points = aff.source.coordinates() if aff.source else None
         labels[linked] = join(components, n_clusters, None if points is None else points[linked])
     return Partition(labels, 0.0, ratios, True)
 
@@ -183,7 +183,7 @@ def _search(
 ) -> tuple[Partition, loop.Record]:
     """`solve` from the host, on a contraction of the core if that is very large."""
     check_memory("This many clusters", 24 * core.size * n_clusters, "lower n_clusters")
-    shrunk = shrink(core, n_clusters, source and source.coordinates())
+    shrunk = shrink(core, n_clusters, source.coordinates() if source else None)
     small, groups = shrunk or (core, None)
     work = budget(small, n_clusters, effort)
     needed = 4 * work.n_groups * (3 * small.size + 8 * work.lanes * work.n_groups)
@@ -227,16 +227,21 @@ def _label_all(aff: Prepared, best: Partition) -> tuple[np.ndarray, Predictor | 
     degrees, n_clusters = np.asarray(aff.core.degrees), len(best.ratios)
     labels = np.where(aff.share > 0, best.labels[aff.index], -1)
     starts, labels[labels >= 0] = first_seen(found := labels[labels >= 0])
-    order = found[starts]
-    members = best.labels[:, None] == order[None]
-    volumes = np.bincount(best.labels + 1, degrees, n_clusters + 1)[1 + order]
-    definite = aff.floor == 0
-    fitted = Predictor(aff.source, members, volumes, best.ratios[order], definite, None, None)
+    if aff.source is None:
+        return np.maximum(labels, 0), None
+    order, weights = found[starts], np.asarray(aff.source.weights)
+    fitted = Predictor(
+        source=aff.source.replace(weights=weights * (best.labels[: len(weights)] >= 0)),
+        members=best.labels[:, None] == order[None],
+        volumes=np.bincount(best.labels + 1, degrees, n_clusters + 1)[1 + order],
+        ratios=best.ratios[order],
+        definite=np.asarray(aff.floor) == 0,
+        fingerprints=aff.fingerprints,
+        labels=None,
+    )
     if (labels < 0).any() and aff.aside is not None:
         aside = np.flatnonzero((aff.share == 0) | (degrees[aff.index] == 0))
         new = label_rows(fitted, unpack(aff.aside))
         labels[aside] = np.where(labels[aside] < 0, new, labels[aside])
-    labels = np.maximum(labels, 0).astype(np.int32)
-    return labels, aff.source and fitted.replace(
-        fingerprints=aff.fingerprints, labels=labels.copy()
-    )
+    labels = np.maximum(labels, 0)
+    return labels, fitted.replace(labels=labels.copy())

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxunsup.affinity import Affinity
+from jaxunsup.affinity.sources import is_traced
 
 
 def value(aff: Affinity, labels: Any, n_clusters: int) -> Float[Array, ""]:
@@ -56,7 +57,7 @@ def cut_ratios(cuts: Float[Array, " m"], volumes: Float[Array, " m"]) -> Float[A
 
 def check_labels(name: str, labels: Any, aff: Affinity) -> Int[Array, " n"]:
     """One integer for each row of the affinity."""
-    array = labels if isinstance(labels, jax.Array) else np.asarray(labels)
+    array = jnp.asarray(labels) if isinstance(labels, jax.Array) or is_traced(labels) else np.asarray(labels)
     if array.shape != (aff.size,) or array.dtype.kind not in "biu":
         raise ValueError(
             f"{name} has shape {array.shape} and type {array.dtype}; "

@@ -53,7 +53,7 @@ def predictor(aff: Affinity, labels: Any, n_clusters: int) -> Predictor:
     source, prints = required(aff.source), None
     members = jax.nn.one_hot(labels, n_clusters, dtype=aff.degrees.dtype)
     if isinstance(aff, Prepared):
-        aff, members, prints = aff.core, aff.pool(members), aff.fingerprints
+        members, prints, aff = aff.pool(members), aff.fingerprints, aff.core
     volumes = (members * aff.degrees[:, None]).sum(0)
     ratios = cut_ratios(((1 - members) * aff.multiply(members)).sum(0), volumes)
     return Predictor(source, members, volumes, ratios, aff.floor == 0, prints, labels)

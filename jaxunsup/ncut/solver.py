@@ -19,6 +19,10 @@ from jaxunsup.ncut.objective import check_labels
 from jaxunsup.ncut.primitives import smallest, stream, uniform
 
 
+WIDE = 0.3
+"""Above this share of the largest Ncut that a kernel allows, k-means makes the better starts."""
+
+
 class Solution(Pytree):
     """What `solve` found.
 
@@ -97,7 +101,7 @@ def restart(
 ) -> tuple[Search, Partition]:
     """One step of the solver: `propose`, `refine`, and keep the better partition."""
     seed, best = stream(key), search.best
-    labels = propose(seed, aff, coordinates, best.labels, search.count == 0, work)
+    labels = propose(seed, aff, coordinates, search, work)
     rounds = (work.annealing_rounds, work.descent_rounds)
     found = refine(seed, aff, labels, work.n_clusters, *rounds, work.capacity)
     better = (found.ncut < best.ncut) | jnp.isinf(best.ncut)
@@ -120,30 +124,32 @@ def embed(key: Array, aff: Affinity, work: Budget) -> Float[Array, "n k"]:
 
 
 def propose(
-    key: Array,
-    aff: Affinity,
-    coordinates: Float[Array, "n k"],
-    labels: Int[Array, " n"],
-    afresh: Any,
-    work: Budget,
+    key: Array, aff: Affinity, coordinates: Float[Array, "n k"], search: Search, work: Budget
 ) -> Int[Array, " n"]:
     """Group the rows, contract the groups, and search the small matrix in vmapped lanes.
 
-    Unless `afresh`, groups stay inside the clusters of `labels`, and each lane starts with only
-    some of those clusters broken up.
+    After the first restart, groups stay inside the best clusters, and each lane starts with only
+    some of those broken up. Where much is cut, as under a wide kernel, greedy merging does worse
+    than k-means, so there every other restart makes only as many groups as clusters.
     """
+    labels = search.best.labels
+    direct = (search.count % 2 == 1) & (search.best.ncut > WIDE * (work.n_clusters - 1))
+    afresh = direct | (search.count == 0)
     seed, dtype = stream(key), aff.degrees.dtype
     n_clusters, capacity, size = work.n_clusters, work.capacity, work.n_groups
     n_cells, nodes = size - capacity, jnp.arange(size)
 
     # Random coordinates for each cluster keep k-means from mixing them.
     tags = jnp.where(afresh, 0, 10) * uniform(stream(seed, 0), (capacity, 8), dtype)
-    groups = group(stream(seed, 1), jnp.hstack([coordinates, tags[labels]]), aff.degrees, n_cells)
+    features = jnp.hstack([coordinates, tags[labels]])
+    steps, used = jnp.where(direct, 10, 1), jnp.where(direct, n_clusters, n_cells)
+    groups = group(stream(seed, 1), features, aff.degrees, n_cells, 6, steps, used)
     # The rows tied least to others stand alone: a narrow kernel makes them the best clusters, by
     # margins that no embedding resolves. They also ensure that there are enough groups.
     loneliness = aff.diagonal() / aff.degrees + 1e-7 * uniform(stream(seed, 2), labels.shape, dtype)
     _, lonely = jax.lax.top_k(jnp.where(aff.degrees > 0, loneliness, -1), capacity)
-    groups = groups.at[lonely].set(jnp.arange(n_cells, size, dtype=groups.dtype))
+    apart = jnp.where(direct, groups[lonely], jnp.arange(n_cells, size, dtype=groups.dtype))
+    groups = groups.at[lonely].set(apart)
     matrix = jnp.maximum(aff.contract(groups, size), 0)
 
     shares = jnp.zeros((size, capacity), dtype).at[groups, labels].add(aff.degrees)
@@ -163,4 +169,6 @@ def propose(
         return moved.labels, moved.ncut
 
     candidates, ncuts = jax.vmap(lane)(jnp.arange(work.lanes))
-    return candidates[ncuts.argmin()][groups]
+    # A lane that only puts the best partition together again has nothing to add.
+    repeats = jnp.abs(ncuts - search.best.ncut) < 1e-6 * ncuts
+    return candidates[jnp.where(repeats, jnp.inf, ncuts).argmin()][groups]

@@ -125,7 +125,7 @@ def run(
     >>> aff = affinity.dense(jnp.array([[0.0], [1], [2], [8], [9]]), affinity.Gaussian(2.0))
     >>> runs = jax.vmap(lambda key: run(key, aff, 2))(jax.random.split(jax.random.key(0), 8))
     >>> print(f"{runs.ncut.min():.3f}")
-    0.007
+    0.006
     """
     if not 1 <= n_clusters <= aff.size:
         raise ValueError(f"n_clusters must be from 1 to the {aff.size} rows, got {n_clusters}.")

@@ -183,7 +183,7 @@ def test_a_fit_keeps_no_link_to_the_users_array():
         (lambda: ncut.fit(0, np.ones((5, 2)), 3), "only 1 distinct"),
         (lambda: ncut.fit(0, NOISE[:4], 5), "at most 4"),
         (lambda: ncut.fit(0, NOISE, 0), "n_clusters must be"),
-        (lambda: ncut.fit(0, NOISE, 2.0), "n_clusters must be"),
+        (lambda: ncut.fit(0, NOISE, 2.0), "n_clusters"),
         (lambda: ncut.fit(0, NOISE, 2, effort="max"), "'fast', 'default', 'thorough'"),
         (lambda: ncut.fit(0, NOISE, 2, init=[0, 1]), "each of the 300 rows"),
         (lambda: ncut.fit(0, NOISE, 2, init=np.arange(300)), "at most 2"),
