@@ -1,16 +1,13 @@
 """The front door for kernels: choose the cheapest operator that is accurate enough."""
 
-import math
 from typing import Any
 
 import jax
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
-from scipy.spatial import KDTree
 
-from jaxunsup.affinity.cholesky import LowRank, choose_pivots, factorize
-from jaxunsup.affinity.distinct import distinct_rows, fingerprints
+from jaxunsup.affinity.approximations import factored, truncated
+from jaxunsup.affinity.distinct import distinct_rows, fingerprints, merge_near
 from jaxunsup.affinity.graphs import dense_operator
 from jaxunsup.affinity.kernels import FEW_DIMENSIONS, Radial, as_kernel
 from jaxunsup.affinity.operators import Affinity, defer, store
@@ -37,17 +34,18 @@ from jaxunsup.core.checks import (
 )
 from jaxunsup.core.padding import SMALL, pad_rows, padded_size
 
-TOLERANCE = 1e-4
-"""Pivoting aims this far below the residual at which a low rank is trusted."""
-NEGLIGIBLE = 1e-14
-"""A narrow kernel becomes a graph by dropping the entries below this."""
+MERGED_ROWS = 100_000
+"""Above this many rows, points that a radial kernel can hardly tell apart are merged."""
+BLOCKED_ROWS = 250_000
+"""Above this many, a single product with the exact kernel takes minutes on a CPU."""
 
 
 def from_kernel(x: Any, kernel: Any, *, sample_weight: Any = None) -> Prepared:
     """The affinity w_i w_j k(x_i, x_j), for `Gaussian`, `Laplacian` or a function of two points.
 
     It is low rank where that is accurate, a graph where the kernel is narrow, dense where it fits
-    in memory, and otherwise made in tiles. `.core` is the operator that was chosen.
+    in memory, and otherwise made in tiles. `.core` is the operator that was chosen. Among more than
+    100,000 points in a few dimensions, those within a cell of side sigma / 16 count as one.
 
     >>> from jaxunsup.affinity import Gaussian
     >>> x = np.random.default_rng(0).normal(size=(5000, 2))
@@ -57,28 +55,37 @@ def from_kernel(x: Any, kernel: Any, *, sample_weight: Any = None) -> Prepared:
     kernel, rows = as_kernel(kernel), as_points(x)
     prints, dtype = fingerprints(rows), float_type(rows)
     distinct = distinct_rows(as_weights(sample_weight, rows.shape[0]), prints)
-    x = rows[distinct.first]
+    x, blur = rows[distinct.first], 0.0
     if isinstance(kernel, Radial):
         kernel = kernel.replace(sigma=as_number("sigma", kernel.sigma, above=True))
+        if x.shape[0] > MERGED_ROWS and x.shape[1] <= FEW_DIMENSIONS:
+            distinct, x, offset = merge_near(distinct, densify(x), kernel.sigma / 16)
+            blur = offset / kernel.sigma**2
     origin = middle(x) if isinstance(kernel, Radial) else np.zeros(x.shape[1])
     source = HostPoints(distinct.weights, pack(x), origin, kernel)
 
-    if (graph := _truncated(source)) is not None:
+    if (graph := truncated(source)) is not None:
         aff = prepare_graph(graph.astype(dtype), source, distinct, rows, prints, floor=0)
     elif (points := _for_device(source, dtype)) is None:
         aff = prepare(_on_host(source, dtype), source, distinct, rows, prints)
     else:
-        core = _low_rank(source, points) or exact_operator(points)
+        core = factored(source, points) or exact_operator(points)
         aff = prepare(core, points, distinct, rows, prints)
     if isinstance(kernel, Radial):
         _check_width(aff, x, kernel)
     else:
         _check_function(aff, source)
-    return aff
+    return aff.replace(blur=blur)
 
 
 def exact_operator(points: Points) -> Affinity:
     """Dense if it leaves room to work, else blocked."""
+    if len(points.x) > BLOCKED_ROWS:
+        raise ValueError(
+            f"This kernel has no low-rank or sparse form on about {len(points.x):,} points, so "
+            "each product would take minutes; widen it, use from_neighbors, or accept the wait "
+            "with affinity.blocked."
+        )
     return (store if _fits(len(points.x), points.x.dtype) else defer)(points)
 
 
@@ -120,49 +127,6 @@ def _on_host(source: HostPoints, dtype: np.dtype) -> Affinity:
     return jax.device_put(dense_operator(matrix, weights, 0 if source.kernel.definite else -1))
 
 
-def _truncated(source: HostPoints) -> sparse.csr_array | None:
-    """The kernel as a graph, if each point reaches only a few others."""
-    kernel, weights, (n, dimensions) = source.kernel, source.weights, source.x.shape
-    if not isinstance(kernel, Radial) or dimensions > FEW_DIMENSIONS or n <= 2 * SMALL:
-        return None
-    x, radius = densify(shift(source.x, source.origin, kernel.sigma)), kernel.reach(NEGLIGIBLE)
-    sample = x[spread(n, 8192)]
-    share = KDTree(sample[::16]).count_neighbors(KDTree(sample), radius) / len(sample[::16])
-    reached = (share - 1) / len(sample) * n
-    if reached > min(n / 32, 2000) or 80 * n * reached > available_memory():
-        return None
-    left, right = KDTree(x).query_pairs(radius, output_type="ndarray").T.astype(np.int32)
-    values = np.exp(kernel.log_profile(squared_norms(x[left] - x[right])))
-    upper = sparse.csr_array((weights[left] * weights[right] * values, (left, right)), shape=(n, n))
-    return upper + upper.T + sparse.diags_array(weights**2)
-
-
-def _low_rank(source: HostPoints, points: Points) -> LowRank | None:
-    """A factor that is trusted and well under the dense size, if there is one."""
-    n, itemsize = len(points.x), points.x.dtype.itemsize
-    if not isinstance(source.kernel, Radial):
-        return None
-    for capacity in (512, 2048):
-        if n < 5 * capacity or 1.2 * n * capacity * itemsize > available_memory():
-            break
-        # The rank of a sample tells at little cost, and with nothing to compile, if it can work.
-        if lapack.dpstrf(_sample_gram(source, capacity), tol=TOLERANCE)[2] > 0.7 * capacity:
-            continue
-        pivots = jax.device_get(choose_pivots(points, capacity, TOLERANCE))
-        rank = 64 * math.ceil(pivots.count / 64)
-        pivots = pivots.replace(indices=pivots.indices[:rank], lower=pivots.lower[:rank, :rank])
-        if (core := factorize(points, pivots)).trusted:
-            return core
-        del core
-    return None
-
-
-def _sample_gram(source: HostPoints, size: int) -> np.ndarray:
-    sample = unpack(source.x)[spread(len(source.weights), size)]
-    tiles = source.replace(x=pack(sample)).log_tiles(sample)
-    return np.exp(np.concatenate([logs for _, logs in tiles]))
-
-
 def _check_width(aff: Prepared, x: Rows, kernel: Radial) -> None:
     degrees, weights = (np.asarray(a)[aff.index] for a in (aff.core.degrees, aff.core.weights))
     alone = (degrees <= weights**2 * (1 + 4 * np.finfo(degrees.dtype).eps)) & (aff.share == 1)
@@ -176,7 +140,9 @@ def _check_width(aff: Prepared, x: Rows, kernel: Radial) -> None:
 
 
 def _check_function(aff: Prepared, source: HostPoints) -> None:
-    gram = _sample_gram(source, 128)  # Made from logarithms, so a negative value gives NaN.
+    gram = source.gram(
+        spread(len(source.weights), 128)
+    )  # Made from logarithms, so a negative value gives NaN.
     if not (np.isfinite(gram).all() and aff.trusted):
         raise ValueError(
             "kernel returned a negative, infinite or NaN value; it must be finite and at least 0 "

@@ -78,32 +78,31 @@ def low_rank(
     if rank < 1:
         raise ValueError(f"rank must be an integer of at least 1, got {rank}.")
     points = centered_points(x, as_kernel(kernel), sample_weight)
-    rounding = 64 * float(jnp.finfo(points.x.dtype).eps)
-    return factorize(points, choose_pivots(points, min(rank, len(points.x)), rounding))
+    return factorize(points, _choose_pivots(points, min(rank, len(points.x))))
 
 
 @partial(jax.jit, static_argnames="rank")
-def choose_pivots(points: Points, rank: int, tolerance: Any) -> Pivots:
+def _choose_pivots(points: Points, rank: int) -> Pivots:
     """Pivot among a few candidates, which costs far less than among all the points.
 
     A subsample misses outliers, so each later pass offers the pivots so far together with the
-    points that they cover worst.
+    points that have the least affinity to them.
     """
     x, kernel, n = points.x, points.kernel, len(points.x)
     stripes = max(1024, 2 * rank)
     if n <= stripes + rank:
-        return _pivot(points, jnp.arange(n), rank, tolerance)
+        return _pivot(points, jnp.arange(n), rank)
 
     def one_pass(_: Array, pivots: Pivots) -> Pivots:
-        chosen = x[pivots.indices]
-        cover = map_tiles(lambda tile: kernel.log_gram(tile, chosen).max(1), rank, x)
-        need = jnp.where(points.weights > 0, jnp.where(pivots.count > 0, -cover, 0), -jnp.inf)
+        chosen, used = x[pivots.indices], (jnp.arange(rank) < pivots.count).astype(x.dtype)
+        cover = map_tiles(lambda tile: matmul(kernel.gram(tile, chosen), used), rank, x)
+        need = jnp.where(points.weights > 0, -cover, -jnp.inf)
         need = jnp.pad(need, (0, -n % stripes), constant_values=-jnp.inf).reshape(-1, stripes)
         worst = need.argmax(0) * stripes + jnp.arange(stripes)
-        return _pivot(points, jnp.concatenate([pivots.indices, worst]), rank, tolerance)
+        return _pivot(points, jnp.concatenate([pivots.indices, worst]), rank)
 
     spread = jnp.arange(rank) * (n // rank)
-    start = Pivots(spread, jnp.zeros((rank, rank), x.dtype), jnp.ones((), int))
+    start = Pivots(spread, jnp.zeros((rank, rank), x.dtype), jnp.full((), rank, int))
     return jax.lax.fori_loop(0, 2 + (n > 50_000), one_pass, start)
 
 
@@ -113,7 +112,7 @@ def factorize(points: Points, pivots: Pivots) -> LowRank:
     kernel, rank = points.kernel, len(pivots.indices)
     used = jnp.arange(rank) < pivots.count
     identity = jnp.eye(rank, dtype=points.x.dtype)
-    lower = jnp.where(used[:, None], pivots.lower, identity)
+    lower = jnp.where(used[:, None], pivots.lower.astype(identity.dtype), identity)
     whiten = jax.lax.linalg.triangular_solve(
         lower, identity * used[None], left_side=True, lower=True
     )
@@ -133,7 +132,7 @@ def factorize(points: Points, pivots: Pivots) -> LowRank:
     )
 
 
-def _pivot(points: Points, candidates: Array, rank: int, tolerance: Any) -> Pivots:
+def _pivot(points: Points, candidates: Array, rank: int) -> Pivots:
     """Greedy Cholesky: the next pivot is the candidate with the largest relative residual."""
     x = points.x[candidates]
     diagonal = points.kernel.diagonal(x)
@@ -142,7 +141,7 @@ def _pivot(points: Points, candidates: Array, rank: int, tolerance: Any) -> Pivo
 
     def unfinished(state: tuple[Array, ...]) -> Array:
         count, _, _, residuals = state
-        return (count < rank) & ((residuals * scale).max() > tolerance)
+        return (count < rank) & ((residuals * scale).max() > 64 * jnp.finfo(x.dtype).eps)
 
     def add_pivot(state: tuple[Array, ...]) -> tuple[Array, ...]:
         count, order, factor, residuals = state

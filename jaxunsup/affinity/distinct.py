@@ -1,11 +1,11 @@
-"""Find equal rows, by their fingerprints."""
+"""Merge equal rows, which their fingerprints find, and rows that are nearly equal."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from jaxunsup.affinity.tables import spans
+from jaxunsup.affinity.tables import spans, squared_norms
 from jaxunsup.core.checks import Rows
 
 
@@ -50,6 +50,33 @@ def distinct_rows(weights: np.ndarray, prints: np.ndarray | None = None) -> Dist
     return Distinct(first, totals / unit, unit, index, weights / totals[index])
 
 
+def merge_near(
+    distinct: Distinct, x: np.ndarray, side: float
+) -> tuple[Distinct, np.ndarray, float]:
+    """Merge the distinct points x by cells of a grid, if that at least halves them.
+
+    Returns the new grouping, its points, and the mean squared distance that points moved. Each
+    cell's point is its centre of mass, so sums over a kernel change only in the second order.
+    """
+    offsets = x - x[0].astype(float)
+    starts, cells = first_seen(fingerprints(np.floor(offsets / side)))
+    if len(starts) > len(x) / 2:
+        return distinct, x, 0.0
+    totals = np.bincount(cells, distinct.weights)
+    parts = distinct.weights / totals[cells]
+    centers = np.stack([np.bincount(cells, parts * column) for column in offsets.T], axis=1)
+    moved = np.average(squared_norms(offsets - centers[cells]), weights=distinct.weights)
+    mean = float(totals.mean())
+    merged = Distinct(
+        first=distinct.first[starts],
+        weights=totals / mean,
+        unit=distinct.unit * mean,
+        index=cells.astype(np.int32)[distinct.index],
+        share=distinct.share * parts[distinct.index],
+    )
+    return merged, centers + x[0], float(moved)
+
+
 def first_seen(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each value first appears, and the values numbered in that order.
 
@@ -70,7 +97,9 @@ def fingerprints(rows: Rows) -> np.ndarray:
         totals = np.cumsum(_scramble(rows.data) * odd(rows.indices))
         return np.diff(np.insert(totals, 0, 0)[rows.indptr])
     factors = odd(np.arange(rows.shape[1]))
-    return np.concatenate([_scramble(rows[span]) @ factors for span in spans(len(rows), len(factors), 2**15)])
+    return np.concatenate(
+        [_scramble(rows[span]) @ factors for span in spans(len(rows), len(factors), 2**15)]
+    )
 
 
 def _scramble(values: np.ndarray) -> np.ndarray:

@@ -129,7 +129,9 @@ class Blocked(_FullRows):
     points: Points
 
     def multiply(self, block: Float[Array, "n k"]) -> Float[Array, "n k"]:
-        return map_tiles(lambda i: matmul(self.rows(i), block), self.size, jnp.arange(self.size))
+        weighted, rows = self.weights[:, None] * block, jnp.arange(self.size)
+        product = map_tiles(lambda i: matmul(self.points.gram(i), weighted), self.size, rows)
+        return self.weights[:, None] * product
 
     def diagonal(self) -> Float[Array, " n"]:
         return self.points.diagonal()

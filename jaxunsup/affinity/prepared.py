@@ -31,6 +31,7 @@ class Prepared(Affinity):
         fingerprints: a hash of each of the user's rows, by which `predict` knows them again.
         components: the connected component of each core row, for a graph.
         aside: the input rows that have no degree, which `fit` labels as new points.
+        blur: the mean squared distance, over sigma^2, by which merging near points moved them.
     """
 
     core: Affinity
@@ -40,6 +41,7 @@ class Prepared(Affinity):
     fingerprints: Any
     components: Any
     aside: Any
+    blur: Any = 0.0
 
     @classmethod
     def of(cls, aff: Affinity) -> "Prepared":

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxunsup.affinity.kernels import Kernel, Radial
-from jaxunsup.affinity.tables import as_points, densify, distance_tiles, shift, spans, unpack
+from jaxunsup.affinity.kernels import FEW_DIMENSIONS, Kernel, Radial
+from jaxunsup.affinity.tables import as_points, densify, distance_tiles, pack, shift, spans, unpack
 from jaxunsup.affinity.tiles import map_tiles
 from jaxunsup.core.checks import Rows, float_type
 from jaxunsup.core.padding import pad_rows, padded_size
@@ -54,11 +54,18 @@ class Points(Source):
         return self.weights**2 * self.kernel.diagonal(self.x)
 
     def rows(self, indices: Int[Array, " m"]) -> Float[Array, "m n"]:
-        """w_i w_j k(x_i, x_j) for the given i, with no rounding in the distance from i to i."""
-        x, weights = jnp.asarray(self.x)[indices], jnp.asarray(self.weights)[indices]
+        """w_i w_j k(x_i, x_j) for the given i."""
+        weights = jnp.asarray(self.weights)
+        return weights[indices, None] * weights[None] * self.gram(indices)
+
+    def gram(self, indices: Int[Array, " m"]) -> Float[Array, "m n"]:
+        """k(x_i, x_j) for the given i, with no rounding in the distance from i to i."""
+        x = jnp.asarray(self.x)[indices]
+        gram = self.kernel.gram(x, self.x)
+        if x.shape[1] <= FEW_DIMENSIONS:
+            return gram
         itself = indices[:, None] == jnp.arange(len(self.x))[None]
-        gram = jnp.where(itself, self.kernel.diagonal(x)[:, None], self.kernel.gram(x, self.x))
-        return weights[:, None] * self.weights[None] * gram
+        return jnp.where(itself, self.kernel.diagonal(x)[:, None], gram)
 
     def check(self, new: Any) -> Rows:
         return as_points(new, self.x.shape[1])
@@ -98,6 +105,12 @@ class HostPoints(Source):
             return np.hstack([_log_gram(kernel, densify(rows), densify(part)) for part in parts])
 
         return ((span, tile(new[span])) for span in spans(new.shape[0], max(x.shape), 2**19))
+
+    def gram(self, indices: np.ndarray) -> np.ndarray:
+        """k among some of the points, stopping short of the slow subnormal numbers."""
+        sample = unpack(self.x)[indices]
+        tiles = self.replace(x=pack(sample)).log_tiles(sample)
+        return np.concatenate([np.exp(np.maximum(logs, -100)) for _, logs in tiles])
 
     def check(self, new: Any) -> Rows:
         return as_points(new, self.x.shape[1])

@@ -31,7 +31,7 @@ class Cut(Pytree):
     Attributes:
         labels: the cluster of each row, numbered in order of appearance.
         ncut: their Ncut on the true affinity, to within `error`.
-        error: 0, unless only a low-rank estimate was affordable.
+        error: 0, unless there are so many points that only an estimate was affordable.
         converged: whether no single move lowers the Ncut.
         restart_ncuts: the Ncut that each restart ended on. For a very large affinity these are
             from before the last refinement, and there are none if no search was needed.
@@ -97,6 +97,10 @@ def fit(
                 best, records = _search(key, core, source, n_clusters, effort, start, progress)
             else:
                 best = best.replace(ncut=true)
+
+    # Blurring changes k(x, y) by about blur |x - y|^2 / sigma^2, and low cuts cross wide gaps.
+    if aff.blur and best.ncut:
+        error += float(aff.blur * best.ncut * (1 + np.log(n_clusters / best.ncut)))
 
     labels, fitted = _label_all(aff, best)
     return Cut(

@@ -47,4 +47,6 @@ def _to_lab(levels: np.ndarray) -> np.ndarray:
     linear = _LINEAR.take((levels * 4095 + 0.44).astype(int), mode="clip")
     linear = np.broadcast_to(linear, (*levels.shape[:2], 3))
     xyz = (linear @ (_TO_XYZ / _TO_XYZ.sum(1, keepdims=True)).T).astype(np.float32)
-    return np.where(xyz > 0.008856, np.cbrt(xyz), 7.787 * xyz + 4 / 29) @ _TO_LAB.T.astype(np.float32)
+    return np.where(xyz > 0.008856, np.cbrt(xyz), 7.787 * xyz + 4 / 29) @ _TO_LAB.T.astype(
+        np.float32
+    )

@@ -51,6 +51,13 @@ def merge(
         return (rounds == 0) | ((alive.sum() > n_clusters) & (rounds <= n))
 
     targets = nodes if start is None else start.astype(jnp.int32)
-    state: tuple[Array, ...] = (jnp.zeros((), int), nodes, targets, matrix, jnp.ones(n, bool), jnp.zeros((), dtype))
+    state: tuple[Array, ...] = (
+        jnp.zeros((), int),
+        nodes,
+        targets,
+        matrix,
+        jnp.ones(n, bool),
+        jnp.zeros((), dtype),
+    )
     _, labels, _, _, alive, ncut = jax.lax.while_loop(unfinished, one_round, state)
     return jnp.maximum(jnp.cumsum(alive) - 1, 0).astype(jnp.int32)[labels], ncut

@@ -57,7 +57,11 @@ def cut_ratios(cuts: Float[Array, " m"], volumes: Float[Array, " m"]) -> Float[A
 
 def check_labels(name: str, labels: Any, aff: Affinity) -> Int[Array, " n"]:
     """One integer for each row of the affinity."""
-    array = jnp.asarray(labels) if isinstance(labels, jax.Array) or is_traced(labels) else np.asarray(labels)
+    array = (
+        jnp.asarray(labels)
+        if isinstance(labels, jax.Array) or is_traced(labels)
+        else np.asarray(labels)
+    )
     if array.shape != (aff.size,) or array.dtype.kind not in "biu":
         raise ValueError(
             f"{name} has shape {array.shape} and type {array.dtype}; "

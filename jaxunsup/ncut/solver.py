@@ -18,7 +18,6 @@ from jaxunsup.ncut.moves import Partition, refine
 from jaxunsup.ncut.objective import check_labels
 from jaxunsup.ncut.primitives import smallest, stream, uniform
 
-
 WIDE = 0.3
 """Above this share of the largest Ncut that a kernel allows, k-means makes the better starts."""
 
@@ -164,7 +163,13 @@ def propose(
         if not work.coarse_rounds:
             return merged, ncut
         moved = refine(
-            stream(seed, 6, index), Dense.of(matrix), merged, n_clusters, work.coarse_rounds, 15, capacity
+            stream(seed, 6, index),
+            Dense.of(matrix),
+            merged,
+            n_clusters,
+            work.coarse_rounds,
+            15,
+            capacity,
         )
         return moved.labels, moved.ncut
 

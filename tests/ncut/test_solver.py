@@ -13,7 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from experiments.benchmarks.scores import gaussian_ncut, matrix_ncut
 from jaxunsup import affinity, ncut
-from jaxunsup.affinity import Gaussian, Laplacian, choice
+from jaxunsup.affinity import Gaussian, Laplacian, approximations, choice
 from jaxunsup.ncut import eigen, fitting, shrinking, solver
 
 KEY = jax.random.key(0)
@@ -161,7 +161,8 @@ def test_a_shrunk_problem_reaches_the_same_cut(monkeypatch, operator):
     monkeypatch.setattr(shrinking, "SMALL", 320)
     monkeypatch.setattr(fitting, "VERIFIED_ROWS", 0)
     if operator == "Blocked":
-        monkeypatch.setattr(choice, "available_memory", lambda: 0)
+        for module in (choice, approximations):
+            monkeypatch.setattr(module, "available_memory", lambda: 0)
     aff = build()
     assert type(aff.core).__name__ == operator
     assert shrinking.shrink(aff.core, 2, aff.source.coordinates())[0].size <= 640
