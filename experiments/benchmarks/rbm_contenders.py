@@ -69,28 +69,79 @@ def learnergy(name: str, n_hidden: int, options: Data, data: Data) -> Call:
     return call
 
 
-def pytorch(visible: str, n_hidden: int, batch_size: int, rate: float, data: Data) -> Call:
-    """One epoch of PCD-1 with SGD, with no autograd, and with updates in place."""
+def _torch_start(visible: str, n_hidden: int, data: Data) -> tuple[Any, list[Any]]:
+    """Dense rows, and W, b and c as `rbm.fit` starts them; for Gaussian units also log s."""
     import torch
 
-    def coins(probability: torch.Tensor) -> torch.Tensor:  # Faster than torch.bernoulli.
-        return torch.rand_like(probability).lt_(probability)
+    torch.manual_seed(0)
+    x = data["x_train"]
+    x = torch.from_numpy(x.toarray() if sparse.issparse(x) else x)
+    w, mean, c = 0.01 * torch.randn(x.shape[1], n_hidden), x.mean(0), torch.zeros(n_hidden)
+    if visible == "gaussian":
+        scale = x.std(0)
+        return x, [w, mean / scale, c, scale.log()]
+    return x, [w, mean.logit(1e-4) if visible == "bernoulli" else (mean + 1e-4).log(), c]
 
-    def words(field: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
-        drawn = torch.multinomial(field.softmax(1), int(lengths.max()), replacement=True)
-        used = torch.arange(drawn.shape[1]) < lengths
-        return torch.zeros_like(field).scatter_add_(1, drawn, used.float())
+
+def _torch_result(parameters: list[Any]) -> list[np.ndarray]:
+    w, b, c, *log_scale = (parameter.detach().numpy() for parameter in parameters)
+    return [w, b, c, *map(np.exp, log_scale)]
+
+
+def _torch_words(field: Any, lengths: Any) -> Any:
+    import torch
+
+    drawn = torch.multinomial(field.softmax(1), int(lengths.max()), replacement=True)
+    used = torch.arange(drawn.shape[1]) < lengths
+    return torch.zeros_like(field).scatter_add_(1, drawn, used.float())
+
+
+def plain_pytorch(visible: str, n_hidden: int, batch_size: int, rate: float, data: Data) -> Call:
+    """One epoch of PCD-1 as it is usually written: autograd of the free energy, and `optim.SGD`."""
+    import torch
 
     def call() -> list[np.ndarray]:
-        torch.manual_seed(0)
-        x = data["x_train"]
-        x = torch.from_numpy(x.toarray() if sparse.issparse(x) else x)
-        w, b, c = 0.01 * torch.randn(x.shape[1], n_hidden), x.mean(0), torch.zeros(n_hidden)
-        if visible == "gaussian":
-            log_scale = x.std(0).log()
-            b /= log_scale.exp()
-        else:
-            b = (b + 1e-4).logit(1e-4) if visible == "bernoulli" else (b + 1e-4).log()
+        x, parameters = _torch_start(visible, n_hidden, data)
+        w, b, c, *log_scale = (parameter.requires_grad_() for parameter in parameters)
+        optimizer = torch.optim.SGD(parameters, rate)
+
+        def energy_and_inputs(v: Any) -> tuple[Any, Any]:
+            t = v / log_scale[0].exp() if log_scale else v
+            inputs = t @ w + (c * t.sum(1, keepdim=True) if visible == "replicated_softmax" else c)
+            own = (t - b).square().sum(1) / 2 if log_scale else -t @ b
+            return (own - torch.nn.functional.softplus(inputs).sum(1)).mean(), inputs.detach()
+
+        chains = torch.zeros(batch_size, n_hidden)
+        for index in torch.randperm(len(x)).split(batch_size):
+            v = x[index]
+            with torch.no_grad():
+                field = b + chains[: len(v)] @ w.T
+                if visible == "bernoulli":
+                    sample = torch.bernoulli(field.sigmoid())
+                elif visible == "gaussian":
+                    sample = (field + torch.randn_like(field)) * log_scale[0].exp()
+                else:
+                    sample = _torch_words(field, v.sum(1, keepdim=True))
+            negative, inputs = energy_and_inputs(sample)
+            chains[: len(v)] = torch.bernoulli(inputs.sigmoid())
+            optimizer.zero_grad()
+            (energy_and_inputs(v)[0] - negative).backward()
+            optimizer.step()
+        return _torch_result(parameters)
+
+    return call
+
+
+def tuned_pytorch(visible: str, n_hidden: int, batch_size: int, rate: float, data: Data) -> Call:
+    """The same epoch with derived gradients, updates in place and faster random bits."""
+    import torch
+
+    def coins(probability: Any) -> Any:
+        return torch.rand_like(probability).lt_(probability)
+
+    def call() -> list[np.ndarray]:
+        x, parameters = _torch_start(visible, n_hidden, data)
+        w, b, c, *log_scale = parameters
         chains = torch.zeros(batch_size, n_hidden)
         for index in torch.randperm(len(x)).split(batch_size):
             v, bias, size = x[index], c, 1
@@ -98,19 +149,18 @@ def pytorch(visible: str, n_hidden: int, batch_size: int, rate: float, data: Dat
             if visible == "bernoulli":
                 sample = coins(field.sigmoid_())
             elif visible == "gaussian":
-                v /= log_scale.exp()
+                v /= log_scale[0].exp()
                 sample = torch.randn_like(field).add_(field)
             else:
                 size = v.sum(1, keepdim=True)
-                sample, bias = words(field, size), size * c
+                sample, bias = _torch_words(field, size), size * c
             h, sample_h = (torch.addmm(bias, t, w).sigmoid_() for t in (v, sample))
             chains[: len(v)] = coins(sample_h)
             if visible == "gaussian":
-                log_scale += rate * ((v * (v - torch.addmm(b, h, w.T))).mean(0) - 1)
+                log_scale[0] += rate * ((v * (v - torch.addmm(b, h, w.T))).mean(0) - 1)
             w.addmm_(v.T, h, alpha=rate / len(v)).addmm_(sample.T, sample_h, alpha=-rate / len(v))
             b += rate * (v - sample).mean(0)
             c += rate * (size * (h - sample_h)).mean(0)
-        scale = [log_scale.exp()] if visible == "gaussian" else []
-        return [parameter.numpy() for parameter in (w, b, c, *scale)]
+        return _torch_result(parameters)
 
     return call

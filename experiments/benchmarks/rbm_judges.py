@@ -87,7 +87,7 @@ def _annealed(w: np.ndarray, b: np.ndarray, c: np.ndarray, base: np.ndarray) -> 
     return logsumexp(log_weights) - np.log(len(v))
 
 
-def lda_perplexity(topics: np.ndarray, prior: float, x: Any, n_particles: int = 200) -> float:
+def lda_perplexity(topics: np.ndarray, prior: float, x: Any, n_particles: int) -> float:
     """Perplexity of whole word sequences under LDA, by a particle filter over topic choices.
 
     That is what the replicated softmax is scored on. LDA's own `perplexity` is a variational

@@ -26,32 +26,41 @@ def _sgd_epoch(rate: float, sampler: str = "Persistent", **options: Any) -> Data
     return options | {"epochs": 1, "decay": 0, "centred": False, "averaged": False}
 
 
-def _epoch(data: Any, n_hidden: int, batch_size: int, speedup: float) -> Report:
-    ours = partial(_sgd_epoch, 0.05, batch_size=batch_size)
-    theirs = {"learning_rate": 0.05, "batch_size": batch_size, "n_iter": 1}
-    entrants = {
-        "jaxunsup": partial(contenders.jaxunsup, n_hidden, ours),
-        "scikit-learn": partial(contenders.scikit_learn, n_hidden, theirs),
-        "PyTorch": partial(contenders.pytorch, "bernoulli", n_hidden, batch_size, 0.05),
+def _epoch(
+    data: Any,
+    n_hidden: int,
+    speedup: float,
+    batch_size: int = 100,
+    visible: str = "bernoulli",
+    rate: float = 0.05,
+) -> Report:
+    ours = partial(_sgd_epoch, rate, batch_size=batch_size, visible=visible)
+    peers = {
+        "plain PyTorch": partial(contenders.plain_pytorch, visible, n_hidden, batch_size, rate),
+        "tuned PyTorch": partial(contenders.tuned_pytorch, visible, n_hidden, batch_size, rate),
     }
+    if visible == "bernoulli":
+        theirs = {"learning_rate": rate, "batch_size": batch_size, "n_iter": 1}
+        peers["scikit-learn"] = partial(contenders.scikit_learn, n_hidden, theirs)
+    entrants = {"jaxunsup": partial(contenders.jaxunsup, n_hidden, ours)} | peers
     runs = compare(data, entrants, reconstruction, 5)
-    ratio = min(runs["scikit-learn"].warm, runs["PyTorch"].warm) / runs["jaxunsup"].warm
-    return Report(runs, [Target("Warm speed-up on the faster peer", ratio, speedup)])
+    ratios = {peer: runs[peer].warm / runs["jaxunsup"].warm for peer in peers}
+    return Report(runs, [Target(f"Warm speed-up on {p}", ratios[p], speedup) for p in peers])
 
 
 def bench_epoch() -> Report:
     """One epoch of PCD-1 with SGD: 10,000 rows of binarized MNIST, 500 units, batch 100."""
-    return _epoch(MNIST, 500, 100, 2)
+    return _epoch(MNIST, 500, 2)
 
 
 def bench_small_batch() -> Report:
     """The same epoch with batch 10."""
-    return _epoch(MNIST, 500, 10, 1)
+    return _epoch(MNIST, 500, 1, batch_size=10)
 
 
 def bench_small_model() -> Report:
     """The same epoch on plants: 17,412 rows of 69 columns, 23 units, batch 100."""
-    return _epoch(partial(dataset, "binary/plants"), 23, 100, 1)
+    return _epoch(partial(dataset, "binary/plants"), 23, 1)
 
 
 def _regularized(name: str | None) -> Data:
@@ -67,7 +76,7 @@ def _regularized(name: str | None) -> Data:
 
 
 def bench_regularizers() -> Report:
-    """One epoch of centred PCD-1 with Adam under each regularizer: 10,000 rows, 500 units.
+    """One epoch of centred PCD-1 with RMSprop under each regularizer: 10,000 rows, 500 units.
 
     A method that needs a first fit is given one, and its time includes the ranking.
     """
@@ -105,25 +114,15 @@ def bench_masks() -> Report:
     return Report(runs, [Target(f"{name}, warm speed-up", ratios[name], 3) for name in names])
 
 
-def _unit_type(name: str, visible: str, n_hidden: int, rate: float) -> Report:
-    entrants = {
-        "jaxunsup": partial(
-            contenders.jaxunsup, n_hidden, partial(_sgd_epoch, rate, visible=visible)
-        ),
-        "PyTorch": partial(contenders.pytorch, visible, n_hidden, 100, rate),
-    }
-    runs = compare(partial(dataset, name), entrants, reconstruction, 7)
-    return Report(runs, [Target("Warm speed-up", runs["PyTorch"].warm / runs["jaxunsup"].warm, 2)])
-
-
 def bench_gaussian() -> Report:
     """One epoch of PCD-1 with SGD and learned variances: ISOLET, 500 units, batch 100."""
-    return _unit_type("real/isolet", "gaussian", 500, 0.001)
+    return _epoch(partial(dataset, "real/isolet"), 500, 2, visible="gaussian", rate=0.001)
 
 
 def bench_softmax() -> Report:
     """One epoch of PCD-1 with SGD: 20 Newsgroups as a sparse matrix, 50 units, batch 100."""
-    return _unit_type("text/20newsgroups_2000", "replicated_softmax", 50, 0.001)
+    news = partial(dataset, "text/20newsgroups_2000")
+    return _epoch(news, 50, 2, visible="replicated_softmax", rate=0.001)
 
 
 def _our_ais(arrays: Data) -> Call:

@@ -89,8 +89,9 @@ def pose(
     sizes, shares = jnp.full(1, length, model.dtype), jnp.ones(1, model.dtype)
     energies, rows = jnp.zeros((n_masks, 1), model.dtype), None
     if data is not None and (of_rows or not model.units.replicated):
-        rows = data.batch(noise.stream(key, 1), 0, n_masks * n_chains)
-        rows = rows.reshape(n_masks, n_chains, -1)
+        n_reverse = max(2, n_chains // 3)  # Their logarithms are averaged, which is far less noisy.
+        rows = data.batch(noise.stream(key, 1), 0, n_masks * n_reverse)
+        rows = rows.reshape(n_masks, n_reverse, -1)
     if data is not None and of_rows:
         each = jax.vmap(marginal_energy, (0, None), 1)
         energies = data.map(lambda v: each(networks, model.encode(v))).T
@@ -161,7 +162,7 @@ def _from_weights(question: Question, weights: ais.Weights, n_temperatures: Any)
     gap = gap_error = jnp.full_like(value, jnp.nan)
     if weights.reverse is not None:
         gaps = weights.reverse - jax.vmap(at)(weights.reverse_lengths, ladder)
-        gap, gap_error = gaps.mean(), gaps.std() / math.sqrt(n_chains - 1)
+        gap, gap_error = gaps.mean(), gaps.std() / math.sqrt(gaps.size - 1)
         noise_level = jnp.sqrt(gap_error**2 + jnp.mean(errors**2) / len(ladder))
         converged &= abs(gap) <= _LARGEST_GAP + 2 * jnp.minimum(noise_level, _LARGEST_GAP / 4)
     return Estimate(

@@ -1,4 +1,4 @@
-"""Estimates of the likelihood's gradient: the data's statistics against the model's."""
+"""Negative phases: ways to draw the samples that the gradient contrasts with the data."""
 
 from functools import partial
 from typing import Any
@@ -10,13 +10,14 @@ from flax import struct
 from jaxtyping import Array
 
 from jaxunsup.core.checks import as_count
-from jaxunsup.core.precision import einsum, matmul
 from jaxunsup.core.pytree import Pytree
-from jaxunsup.rbm import exact, gibbs, noise
-from jaxunsup.rbm.arrays import gated, like
+from jaxunsup.rbm import contrast, exact, gibbs, noise
+from jaxunsup.rbm.arrays import like
 from jaxunsup.rbm.gibbs import Chains
 from jaxunsup.rbm.masks import draw_mask
-from jaxunsup.rbm.model import RBM, Mask, Parameters, visible_field
+from jaxunsup.rbm.model import RBM, Mask, Parameters, hidden_log_density
+
+_N_EXCHANGES = 20
 
 
 class Particles(Pytree):
@@ -52,10 +53,9 @@ class Sampler(Pytree):
             rank = jnp.argsort(order)
         particles = particles.replace(hidden=_reordered(particles.hidden, rank))
         samples, hidden = self.draw(noise.stream(key, 0), model, data, particles, mask)
-        gradient = _contrast(model, data, samples, shares, mask)
-        learned = _units_gradient(noise.stream(key, 1), model, v, data, samples, shares, mask)
+        gradient = contrast.gradient(noise.stream(key, 1), model, v, data, samples, shares, mask)
         particles = particles.replace(hidden=_reordered(hidden, order), count=particles.count + 1)
-        return Parameters(*gradient, learned), particles
+        return gradient, particles
 
     def check(self) -> None:
         """On the host: refuse settings that are out of range."""
@@ -84,8 +84,10 @@ class Persistent(ContrastiveDivergence, kw_only=True):
     def draw(  # type: ignore[override]
         self, key: Array, model: RBM, data: Chains, particles: Particles, mask: Mask
     ) -> tuple[Chains, Array]:
-        size = model.units.size(data.statistics)
-        chains = gibbs.sample_visible(noise.stream(key, 0), model, particles.hidden, size, mask)
+        h, size = particles.hidden, model.units.size(data.statistics)
+        if model.units.replicated:
+            h = _exchange(noise.stream(key, 3), model, h, size)
+        chains = gibbs.sample_visible(noise.stream(key, 0), model, h, size, mask)
         chains = gibbs.sweeps(noise.stream(key, 1), model, chains, self.n_steps - 1, mask)
         return chains, gibbs.sample_hidden(noise.stream(key, 2), chains.inputs)
 
@@ -107,14 +109,12 @@ class Tempering(Sampler, kw_only=True):
     ) -> tuple[Chains, Array]:
         path = gibbs.Tempered(model, particles.base_bias, mask)
         size = like(particles.hidden[..., 0], model.units.size(data.statistics))
-        level = jnp.arange(self.n_temperatures)
         beta = like(size, np.linspace(1, 0, self.n_temperatures, endpoint=False)[:, None])
         chains = path.sample_visible(noise.stream(key, 0), particles.hidden, size, beta)
 
-        partner = jnp.clip(level + 1 - 2 * ((level + particles.count) % 2), 0, len(level) - 1)
+        partner = _partners(self.n_temperatures, particles.count)
         gain = path.log_density(chains, beta[partner]) - path.log_density(chains, beta)
-        chance = noise.uniform(noise.stream(key, 1), size.shape, size.dtype)
-        swap = chance[jnp.minimum(level, partner)] < jnp.exp(gain + gain[partner])
+        swap = _accepted(noise.stream(key, 1), gain, partner)
         inputs = jnp.where(swap[..., None], chains.inputs[partner], chains.inputs)
         hidden = gibbs.sample_hidden(noise.stream(key, 2), beta[..., None] * inputs)
         return Chains(chains.statistics[0], chains.inputs[0]), hidden
@@ -161,42 +161,30 @@ def _reordered(hidden: Any, order: Array | None) -> Any:
     return hidden if order is None else hidden[..., order, :]
 
 
-def _contrast(
-    model: RBM, data: Chains, samples: Chains, shares: Array, mask: Mask
-) -> tuple[Array, Array, Array]:
-    """The gradients of W, b and c. Both phases are stacked, to share one matrix product."""
-    n_groups = len(mask.weights) if mask.weights is not None and jnp.ndim(mask.weights) == 3 else 1
-
-    def stack(first: Array, second: Array) -> Array:
-        groups = [x.reshape(n_groups, -1, *x.shape[1:]) for x in (first, second)]
-        return jnp.concatenate(groups, 1).reshape(-1, *first.shape[1:])
-
-    phases = data, samples
-    signed = stack(-shares, shares)
-    t = stack(*(gated(phase.statistics, mask.visible) for phase in phases))
-    h = stack(*(gated(jax.nn.sigmoid(phase.inputs), mask.hidden) for phase in phases))
-    h *= signed[:, None]
-    if n_groups == 1:
-        weights = gated(einsum("rv,rh->vh", t, h), mask.weights)
-    else:
-        groups = (x.reshape(n_groups, -1, x.shape[-1]) for x in (t, h))
-        weights = (einsum("grv,grh->gvh", *groups) * mask.weights).sum(0)
-    return weights, matmul(signed, t), matmul(model.units.size(t), h)
+def _partners(n_levels: int, turn: Any) -> Array:
+    """The neighbour of each level of a ladder: even and odd pairs take turns."""
+    level = jnp.arange(n_levels)
+    return jnp.clip(level + 1 - 2 * ((level + turn) % 2), 0, n_levels - 1)
 
 
-def _units_gradient(
-    key: Array, model: RBM, v: Array, data: Chains, samples: Chains, shares: Array, mask: Mask
-) -> dict[str, Array]:
-    """The gradient of the units' own parameters: that of -log P(v | h), with h held fixed."""
-    if not model.units.learned:
-        return {}
-    data_field = visible_field(model, jax.nn.sigmoid(data.inputs), mask)
-    sample_field = visible_field(model, gibbs.sample_hidden(key, samples.inputs), mask)
+def _accepted(key: Array, gain: Array, partner: Array) -> Array:
+    """The Metropolis test of each pair, given what each state gains at its partner's level."""
+    chance = noise.uniform(key, gain.shape, gain.dtype)
+    return chance[jnp.minimum(jnp.arange(len(partner)), partner)] < jnp.exp(gain + gain[partner])
 
-    def loss(learned: dict[str, Array]) -> Array:
-        units = model.units.replace(**learned)
-        t = model.replace(units=units).encode(v)
-        fit = units.log_base(t) + (t * data_field).sum(-1)
-        return matmul(shares, units.size(t) * units.log_normalizer(sample_field) - fit)
 
-    return jax.grad(loss)(model.parameters.units)
+def _exchange(key: Array, model: RBM, h: Array, size: Array) -> Array:
+    """Swap hidden states between documents of neighbouring lengths.
+
+    P(h) is proportional to exp(size * g(h)), so a batch's lengths are a ladder of temperatures.
+    The chains of long documents hardly move by themselves, and this feeds them from short ones.
+    """
+    density, order = hidden_log_density(model, h), jnp.argsort(size)
+    ladder = size[order]
+
+    def swap(turn: Any, states: Array) -> Array:
+        partner = _partners(len(h), turn)
+        gain = (ladder[partner] - ladder) * density[states]
+        return jnp.where(_accepted(noise.stream(key, turn), gain, partner), states[partner], states)
+
+    return h[jax.lax.fori_loop(0, _N_EXCHANGES, swap, order)[jnp.argsort(order)]]

@@ -54,7 +54,7 @@ def log_likelihood(
     """The mean of log P(v) = -F(v) - log Z over the rows of x, in nats.
 
     - `method`: "exact" sums over the smaller layer, of up to 25 units. "ais" runs `n_chains`
-      chains each way. "auto" is exact where that takes a few seconds.
+      chains, and a third as many in reverse. "auto" is exact where that takes a few seconds.
     - `n_temperatures`: a fixed budget. By default it grows from 500 to 32,000 until the estimate
       has converged, with a warning if it never does. When traced, the default is 8,000.
     - `average`, for a model trained under masks: "expected" is E_m log P, over `n_masks` masks

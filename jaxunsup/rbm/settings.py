@@ -106,14 +106,18 @@ def default_learning_rate(deviation: Array, n_hidden: int) -> Array:
     return 1 / jnp.maximum(jnp.maximum(deviation, 0.3 * n_hidden), 50)
 
 
-def n_updates(settings: Settings, n_rows: Any, n_hidden: int) -> Any:
+def n_updates(settings: Settings, n_rows: Any, model: RBM) -> Any:
     """The updates of all stages together. `n_rows` may be traced.
 
-    The default stops before a model with few rows for each hidden unit has memorised them.
+    The default stops before a model with few rows for each hidden unit has memorised them, unless
+    it is too small for that. Word counts get fewer: as their weights grow, the chains of long
+    documents stop mixing.
     """
     an_epoch = -(-n_rows // settings.batch_size)
     if settings.epochs is not None:
         return settings.epochs * an_epoch
     least, most = (jnp.minimum, jnp.maximum) if isinstance(n_rows, jax.Array) else (min, max)
-    budget = least(n_rows, 100 * n_hidden) * 200 // n_hidden
-    return most(most(budget, 200), an_epoch)
+    width = max(model.n_hidden, 50)
+    budget = least(n_rows, 100 * width) * (30 if model.units.replicated else 200) // width
+    floor = min(max(300_000 // model.weights.size, 200), 4000)
+    return most(most(budget, floor), an_epoch)

@@ -99,7 +99,7 @@ def run_stages(
     n_refits = max((part.n_refits for part in parts), default=0)
     # None is the first, unregularized fit.
     stages = [None] * (n_refits > 0 and not is_first_fit) + list(range(max(n_refits, 1)))
-    length = -(-n_updates(settings, data.n_rows, model.n_hidden) // len(stages))
+    length = -(-n_updates(settings, data.n_rows, model) // len(stages))
     n_records = -(-min(settings.epochs or DEFAULT_RECORDS, most_records) // len(stages))
     stops = loop.even_stops(length, n_records)
 

@@ -21,9 +21,15 @@ def data_for(model):
     return truth.draws(model.with_parameters(jax.tree.map(np.negative, model.parameters)), 10)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+class Learned(rbm.Gaussian):
+    """A user's own type, whose parameters take the general path."""
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "learned"])
 def test_gradients_match_the_enumerated_likelihood(kind):
-    model = truth.tiny(kind)
+    model = truth.tiny("gaussian" if kind == "learned" else kind)
+    if kind == "learned":
+        model = model.replace(units=Learned(**vars(model.units)))
     v, weights = data_for(model), np.arange(10.0)
     leaves, tree = jax.tree.flatten(jax.device_get(model.parameters))
 
@@ -86,3 +92,30 @@ def test_keep_rate_1_equals_no_mask():
     kept = model.replace(keep=rbm.Keep(visible=1.0, hidden=1.0, weights=1.0))
     gradients = (rbm.cd_gradient(KEY, each, data_for(model)) for each in (model, kept))
     assert_allclose(*map(flat, gradients), atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("kind", "sampler"),
+    [
+        ("bernoulli", rbm.Tempering()),
+        ("replicated_softmax", rbm.Persistent()),
+        ("gaussian", rbm.Persistent(n_steps=2)),
+    ],
+)
+def test_persistent_chains_settle_on_the_exact_gradient(kind, sampler):
+    model = truth.tiny(kind)
+    v = data_for(model)
+    if truth.length_of(model):
+        v *= np.float32([1, 3, 1, 2, 5, 1, 2, 8, 1, 4])[:, None]
+    v, shares = jnp.asarray(v), jnp.full(10, 0.1)
+    first = rbm.init(KEY, v, 3, rbm.Settings(sampler=sampler, batch_size=10), start=model).particles
+
+    def settle(key):
+        def update(particles, key):
+            return sampler.gradient(key, model, v, shares, particles, rbm.Mask())[::-1]
+
+        gradients = jax.lax.scan(update, first, jax.random.split(key, 300))[1]
+        return jax.tree.map(lambda x: x[200:].mean(0), gradients)
+
+    estimates = jax.jit(jax.vmap(settle))(jax.random.split(KEY, 100))
+    assert_mean_is(estimates, flat(rbm.exact_gradient(model, v)))

@@ -102,12 +102,6 @@ def test_published_log_z(load, with_data):
     assert abs(estimate.value - 451.28) < 0.5
 
 
-def two_modes(n_visible, weight):
-    """All off or all on. A chain from the visible biases finds the second mode only slowly."""
-    hidden_bias = np.full(1, 3 - n_visible * weight / 2)
-    return rbm.RBM(np.full((n_visible, 1), weight), np.full(n_visible, -weight / 2), hidden_bias)
-
-
 def test_unconverged_ais_says_so():
     model, x = truth.tiny(scale=12.0), truth.bits(5)
     with pytest.warns(RuntimeWarning, match="not converged.*effective chains.*reverse AIS"):
@@ -117,11 +111,14 @@ def test_unconverged_ais_says_so():
 
 
 def test_reverse_ais_exposes_a_mode_that_ais_misses():
-    model, x = two_modes(40, 8.0), np.repeat([[0], [1]], [99, 1], 0) * np.ones(40)
+    """Nearly all the mass is on the rows of ones, and every chain ends among the zeros."""
+    model = rbm.RBM(np.full((200, 1), 8.0), np.full(200, -4.0), np.full(1, -780.0))
+    x = np.repeat([[0], [1]], [60, 40], 0) * np.ones(200)
     with pytest.warns(RuntimeWarning, match="not converged"):
         estimate = rbm.log_likelihood(0, model, x, method="ais", n_temperatures=500)
-    assert estimate.effective_sample_size > 50
-    assert abs(estimate.reverse - estimate.value) > 1
+    assert estimate.effective_sample_size > 100 / 3
+    assert estimate.value - 1 > rbm.log_likelihood(0, model, x).value
+    assert estimate.value - 1 > estimate.reverse
 
 
 def test_more_is_spent_where_ais_has_not_converged():

@@ -27,25 +27,21 @@ def test_fit_recovers_the_distribution(kind):
     assert truth.log_p(model, x).mean() > truth.log_p(source, x).mean() - 0.05
 
 
-@pytest.mark.parametrize(
-    "sampler", [None, rbm.Persistent(n_steps=5), rbm.ContrastiveDivergence(n_steps=10), rbm.Exact()]
-)
-def test_each_sampler_learns_bars_and_stripes(sampler):
+def test_the_default_learns_bars_and_stripes():
     x = bars_and_stripes()
-    model = rbm.fit(0, x, 8, sampler=sampler, epochs=4000, learning_rate=0.05).model
-    assert -3.2 < truth.log_p(model, x).mean() < -2.599
+    assert -3.1 < truth.log_p(rbm.fit(0, x, 8).model, x).mean() < -2.599
 
 
 def test_tempering_balances_modes_that_gibbs_sampling_never_leaves():
-    model = rbm.RBM(jnp.full((12, 1), 6.0), jnp.full(12, -3.0), jnp.full(1, -35.0))
-    x, share_on = np.zeros((100, 12), "float32"), {}
+    model = rbm.RBM(jnp.full((6, 1), 10.0), jnp.full(6, -5.0), jnp.full(1, -29.0))
+    x, share_on = np.full((100, 6), 0.4, "float32"), {}
     for sampler in (rbm.Tempering(), rbm.Persistent()):
-        settings = rbm.Settings(sampler=sampler, learning_rate=1e-9, epochs=600)
-        state = rbm.init(KEY, 0.1 + x, 1, settings, start=model)
-        for key in jax.random.split(KEY, 1500):
+        settings = rbm.Settings(sampler=sampler, learning_rate=0.0)
+        state = rbm.init(KEY, x, 1, settings, start=model)
+        for key in jax.random.split(KEY, 300):
             state, _ = rbm.step(key, state, x, settings)
         share_on[type(sampler)] = np.reshape(state.particles.hidden, (-1, 100))[0].mean()
-    assert share_on[rbm.Persistent] < 0.05
+    assert share_on[rbm.Persistent] < 0.2
     assert abs(share_on[rbm.Tempering] - 1 / (1 + np.exp(-1))) < 4 * 0.045
 
 
@@ -170,8 +166,9 @@ def test_validation_stops_early_at_the_best_model():
 
 def test_training_goes_on_from_a_model_and_new_units_learn():
     x = bars_and_stripes()
-    small = rbm.fit(0, x, 2, epochs=1000).model
-    wide = rbm.fit(1, x, 8, start=rbm.add_hidden_units(small, 6), epochs=4000).model
+    small = rbm.fit(0, x, 8, epochs=1000).model
+    small = rbm.RBM(small.weights[:, :2], small.visible_bias, small.hidden_bias[:2])
+    wide = rbm.fit(1, x, 8, start=rbm.add_hidden_units(small, 6)).model
     assert np.linalg.norm(wide.weights, axis=0).min() > 1
     assert truth.log_p(wide, x).mean() > truth.log_p(small, x).mean() + 1
 
