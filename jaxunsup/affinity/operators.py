@@ -96,7 +96,11 @@ class _FullRows(Affinity):
             change = jnp.where(ranks[:, None] <= changed[-1], after - before, 0)
             return links + matmul(change.T.astype(links.dtype), self.rows(moved)).T
 
-        return jnp.maximum(jax.lax.fori_loop(0, (changed[-1] + 63) // 64, add_rows, links), 0)
+        def add_all() -> Array:
+            return jnp.maximum(jax.lax.fori_loop(0, (changed[-1] + 63) // 64, add_rows, links), 0)
+
+        few = changed[-1] < self.size // 6
+        return jax.lax.cond(few, add_all, lambda: Affinity.relink(self, links, old, new))
 
 
 class Dense(_FullRows):
@@ -121,6 +125,10 @@ class Dense(_FullRows):
 
     def rows(self, indices: Int[Array, " m"]) -> Float[Array, "m n"]:
         return jnp.asarray(self.matrix)[indices]
+
+    def contract(self, groups: Int[Array, " n"], n_groups: int) -> Float[Array, "g g"]:
+        links = jax.ops.segment_sum(jnp.asarray(self.matrix), groups, n_groups)
+        return jax.ops.segment_sum(links.T, groups, n_groups)
 
 
 class Blocked(_FullRows):

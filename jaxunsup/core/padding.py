@@ -10,14 +10,14 @@ def padded_size(n: int) -> int:
     """The smallest standard size that holds n rows.
 
     Small jobs are mostly compile time, so their sizes are far apart, and away from round numbers.
-    Large jobs are mostly run time, so theirs are multiples of 512 that waste at most an eighth.
+    Large jobs are mostly run time, so theirs are multiples of 512 that waste at most a sixteenth, or 511 rows.
 
     >>> [padded_size(n) for n in (3, 500, 600, 1797, 10_000)]
     [80, 640, 640, 2048, 10240]
     """
     if n <= SMALL:
         return next(size for size in (80, 320, 640, SMALL) if n <= size)
-    step = max(512, 2 ** (n.bit_length() - 4))
+    step = max(512, 2 ** (n.bit_length() - 5))
     return -(-n // step) * step
 
 

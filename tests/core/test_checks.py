@@ -60,7 +60,7 @@ def test_an_oversized_job_gets_an_estimate():
 
 @given(st.integers(1, 10**8))
 def test_padding_holds_the_rows_and_wastes_little(n):
-    assert n <= padded_size(n) <= max(SMALL, n + 512, 1.125 * n)
+    assert n <= padded_size(n) <= max(SMALL, n + 512, 1.0625 * n)
     assert padded_size(padded_size(n)) == padded_size(n)
 
 
