@@ -43,7 +43,12 @@ def _lead(run: Any, data: Data) -> float:
 def _recipe() -> Data:
     from jaxunsup import rbm
 
-    return {"epochs": 200, "sampler": rbm.Persistent(n_steps=4)}
+    return {
+        "epochs": 150,
+        "learning_rate": 0.01,
+        "sampler": rbm.Persistent(n_steps=5),
+        "regularizer": (rbm.L1(strength=8e-5), rbm.L2(strength=1e-5)),
+    }
 
 
 def _both_ways(data: Data, result: Any) -> dict[str, float]:
@@ -56,7 +61,7 @@ def _both_ways(data: Data, result: Any) -> dict[str, float]:
 
 
 def bench_recipe() -> Report:
-    """The long recipe for binarized MNIST, also scored by `rbm.log_likelihood` in both directions."""
+    """The long recipe for binarized MNIST, also scored by `rbm.log_likelihood` both ways."""
     runs = compare(MNIST, {"jaxunsup": partial(contenders.jaxunsup, 500, _recipe)}, _both_ways, 0)
     run = runs["jaxunsup"]
     targets = [

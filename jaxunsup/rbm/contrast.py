@@ -18,14 +18,13 @@ def gradient(
     """Rows v, as `data`, count with their `shares`, and so do the samples that stand for them."""
     weights, visible_bias, hidden_bias = _linear_terms(model, data, samples, shares, mask)
     learned: dict[str, Array] = {}
-    if type(model.units) is Gaussian:
+    if type(units := model.units) is Gaussian:
         # Scaling t_i is scaling b_i and row i of W, so their gradients spare a product here.
         squares = matmul(shares, samples.statistics**2 - data.statistics**2)
         slope = squares - model.visible_bias * visible_bias - (model.weights * weights).sum(1)
-        learned = jax.grad(lambda p: (slope * jnp.log(model.units.replace(**p).scale)).sum())(
-            model.parameters.units
-        )
-    elif model.units.learned:
+        chain_rule = jax.grad(lambda p: (slope * jnp.log(units.replace(**p).scale)).sum())
+        learned = chain_rule(model.parameters.units)
+    elif units.learned:
         learned = _units_terms(key, model, v, data, samples, shares, mask)
     return Parameters(weights, visible_bias, hidden_bias, learned)
 
