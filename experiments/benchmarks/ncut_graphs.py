@@ -55,13 +55,17 @@ def reference() -> list[float]:
     """Each graph's lowest Ncut among scikit-learn's three roundings, from float64 eigenvectors."""
     suite = [(graph.astype(float), m) for graph, m in _suite()]
     found = zip(*(_peer("arpack", rounding, suite)() for rounding in jobs.ROUNDINGS), strict=True)
-    return [min(matrix_ncut(g, labels) for labels in f) for (g, _), f in zip(suite, found, strict=True)]
+    return [
+        min(matrix_ncut(g, labels) for labels in f) for (g, _), f in zip(suite, found, strict=True)
+    ]
 
 
 def bench_suite() -> Report:
     """`from_matrix` and `fit` on twelve graphs. Ncut is relative to scikit-learn's best rounding."""
     score = partial(_ratios, reference())
-    peers = {f"scikit-learn, {s}": partial(_peer, s, "cluster_qr") for s in ("arpack", "lobpcg", "amg")}
+    peers = {
+        f"scikit-learn, {s}": partial(_peer, s, "cluster_qr") for s in ("arpack", "lobpcg", "amg")
+    }
     efforts = {f"jaxunsup, {effort}": partial(_ours, effort) for effort in ("fast", "default")}
     runs = compare(_suite, efforts | peers, score)
     runs |= compare(_suite, {"jaxunsup, thorough": partial(_ours, "thorough")}, score, repeats=0)

@@ -27,10 +27,14 @@ def _score(sigma: float, sets: list, results: list) -> dict[str, float]:
 
 def _beside_scikit_learn(data: Callable[[], list], sigma: float) -> tuple:
     peers = {
-        f"scikit-learn, {solver}": partial(jobs.scikit_learn, gamma=0.5 / sigma**2, eigen_solver=solver)
+        f"scikit-learn, {solver}": partial(
+            jobs.scikit_learn, gamma=0.5 / sigma**2, eigen_solver=solver
+        )
         for solver in ("lobpcg", "arpack")
     }
-    runs = compare(data, {"jaxunsup": partial(jobs.kernel_fit, sigma)} | peers, partial(_score, sigma))
+    runs = compare(
+        data, {"jaxunsup": partial(jobs.kernel_fit, sigma)} | peers, partial(_score, sigma)
+    )
     return runs, runs["jaxunsup"], [runs[name] for name in peers]
 
 
@@ -50,8 +54,12 @@ def bench_usps() -> Report:
     """`from_kernel` and `fit`: USPS, 10 clusters, sigma a quarter of the median distance."""
     from scipy.spatial.distance import pdist
 
-    runs, ours, peers = _beside_scikit_learn(_usps, float(np.median(pdist(_usps()[0][0][::10]))) / 4)
-    return Report(runs, [Target("Warm speed-up", min(p.warm for p in peers) / ours.warm, at_least=4)])
+    runs, ours, peers = _beside_scikit_learn(
+        _usps, float(np.median(pdist(_usps()[0][0][::10]))) / 4
+    )
+    return Report(
+        runs, [Target("Warm speed-up", min(p.warm for p in peers) / ours.warm, at_least=4)]
+    )
 
 
 def _ncut_pytorch(sets: list) -> Callable[[], list]:
@@ -144,7 +152,10 @@ def _same_as_dense(data: tuple, labels: np.ndarray) -> dict[str, float]:
 
 def bench_restarts() -> Report:
     """10,000 vmapped `wkkm.run` of up to 20 steps from random labels: 2,000 two-moon points."""
-    contenders = {"jaxunsup, rank 320": partial(_vmapped, 320), "jaxunsup, dense": partial(_vmapped, None)}
+    contenders = {
+        "jaxunsup, rank 320": partial(_vmapped, 320),
+        "jaxunsup, dense": partial(_vmapped, None),
+    }
     runs = compare(_restart_data, contenders, _same_as_dense)
     runs |= compare(_restart_data, {"NumPy loop": _numpy_loop}, _same_as_dense, repeats=0)
     ours = runs["jaxunsup, rank 320"]

@@ -18,7 +18,9 @@ def _sets(*names: str) -> list:
     return [jobs.points(name) for name in names]
 
 
-def _beside_scikit_learn(names: tuple[str, ...], solver: str, repeats: int) -> dict[str, Measurement]:
+def _beside_scikit_learn(
+    names: tuple[str, ...], solver: str, repeats: int
+) -> dict[str, Measurement]:
     peer = partial(jobs.scikit_learn, affinity="nearest_neighbors", eigen_solver=solver)
     contenders = {"jaxunsup": jobs.default_fit, f"scikit-learn, 10-NN, {solver}": peer}
     return compare(partial(_sets, *names), contenders, jobs.agreement, repeats)
@@ -27,7 +29,9 @@ def _beside_scikit_learn(names: tuple[str, ...], solver: str, repeats: int) -> d
 def bench_shapes() -> Report:
     """`fit` on 25 sets of shapes in two and three dimensions."""
     folder = data.path("shapes/sipu_a1").parent
-    runs = _beside_scikit_learn(tuple(f"shapes/{f.stem}" for f in sorted(folder.iterdir())), "arpack", 1)
+    runs = _beside_scikit_learn(
+        tuple(f"shapes/{f.stem}" for f in sorted(folder.iterdir())), "arpack", 1
+    )
     return Report(runs, [Target("Mean ARI", runs["jaxunsup"].scores["ARI"], at_least=0.88)])
 
 
@@ -94,7 +98,9 @@ print(sum("backend_compile" in name for name in compiles))
 
 def _process(script: str) -> tuple[float, str]:
     start = time.perf_counter()
-    done = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script], check=True, capture_output=True, text=True
+    )
     return time.perf_counter() - start, done.stdout
 
 
@@ -107,6 +113,8 @@ def bench_cold() -> Report:
     baseline, *ours = seconds.items()
     targets = [Target(f"{name}, over the baseline", t / baseline[1], at_most=5) for name, t in ours]
     compiles = int(_process(scripts["500 points"] + SECOND)[1])
-    targets.append(Target("Programs compiled for 570 points and 6 clusters next", compiles, at_most=0))
+    targets.append(
+        Target("Programs compiled for 570 points and 6 clusters next", compiles, at_most=0)
+    )
     nan = float("nan")
     return Report({name: Measurement(t, nan, nan, {}) for name, t in seconds.items()}, targets)

@@ -4,9 +4,36 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
+from jaxunsup.affinity import Prepared
 from jaxunsup.affinity.search import nearest
 from jaxunsup.affinity.tables import spread
 from jaxunsup.core.checks import Rows
+from jaxunsup.ncut.moves import Partition
+
+
+def without_search(aff: Prepared, n_clusters: int) -> Partition | None:
+    """The optimum, where it is whole components, or one cluster for each row that has a degree."""
+    core = aff.core
+    degrees, weights = np.asarray(core.degrees), np.asarray(core.weights)
+    linked = np.flatnonzero(degrees > 0)
+    labels, ratios = np.zeros(core.size, np.int32), np.zeros(n_clusters, degrees.dtype)
+    if len(linked) <= n_clusters:
+        spare = np.flatnonzero((degrees <= 0) & (weights > 0))
+        labels[:] = -1
+        labels[np.concatenate([linked, spare])[:n_clusters]] = np.arange(n_clusters)
+        ratios[:] = 1
+        ratios[: len(linked)] -= np.asarray(core.diagonal())[linked] / degrees[linked]
+        return Partition(labels, ratios.sum(), ratios, True)
+    labels[degrees <= 0] = -1
+    if n_clusters > 1:
+        if aff.components is None:
+            return None
+        _, components = np.unique(aff.components[linked], return_inverse=True)
+        if components.max() + 1 < n_clusters:
+            return None
+        points = aff.source.coordinates() if aff.source else None
+        labels[linked] = join(components, n_clusters, None if points is None else points[linked])
+    return Partition(labels, 0.0, ratios, True)
 
 
 def join(components: np.ndarray, n_clusters: int, points: Rows | None) -> np.ndarray:

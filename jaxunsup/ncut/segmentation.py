@@ -9,8 +9,9 @@ from jaxunsup.affinity import from_matrix
 from jaxunsup.core.checks import as_count, as_key, check_option
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.ncut.budgets import EFFORTS
-from jaxunsup.ncut.fitting import Cut, fit
+from jaxunsup.ncut.fitting import fit
 from jaxunsup.ncut.regions import Regions, superpixels
+from jaxunsup.ncut.results import Cut
 
 COLOR_WIDTH = 0.1
 """The kernel's width, as a share of the spread of the picture's colours."""
@@ -25,7 +26,7 @@ class Segmentation(Pytree):
 
 
 def segment(
-    key: Any, image: Any, n_segments: int, *, color: bool = True, effort: str = "default"
+    key: Any, image: Any, n_segments: Any, *, color: bool = True, effort: str = "default"
 ) -> Segmentation:
     """Split an image of shape (height, width) or (height, width, channels) into segments.
 

@@ -14,7 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 from experiments.benchmarks.scores import gaussian_ncut, matrix_ncut
 from jaxunsup import affinity, ncut
 from jaxunsup.affinity import Gaussian, Laplacian, approximations, choice
-from jaxunsup.ncut import eigen, fitting, shrinking, solver
+from jaxunsup.ncut import driving, eigen, shrinking, solver
 
 KEY = jax.random.key(0)
 MOONS, SIDES = make_moons(3000, noise=0.08, random_state=0)
@@ -125,7 +125,7 @@ def test_more_effort_cuts_lower_on_a_sparse_graph():
 
 
 def test_a_failed_embedding_still_gives_every_cluster(monkeypatch):
-    monkeypatch.setattr(fitting, "embed", lambda *args: solver.embed(*args) * jnp.nan)
+    monkeypatch.setattr(driving, "embed", lambda *args: solver.embed(*args) * jnp.nan)
     result = ncut.fit(0, MOONS[:70], 6)
     assert len(set(result.labels)) == 6
     assert np.isfinite(result.ncut)
@@ -159,7 +159,7 @@ def test_a_shrunk_problem_reaches_the_same_cut(monkeypatch, operator):
     direct = ncut.fit(0, build(), 2)
     monkeypatch.setattr(shrinking, "LARGE", 1000)
     monkeypatch.setattr(shrinking, "SMALL", 320)
-    monkeypatch.setattr(fitting, "VERIFIED_ROWS", 0)
+    monkeypatch.setattr(driving, "VERIFIED_ROWS", 0)
     if operator == "Blocked":
         for module in (choice, approximations):
             monkeypatch.setattr(module, "available_memory", lambda: 0)
@@ -172,3 +172,21 @@ def test_a_shrunk_problem_reaches_the_same_cut(monkeypatch, operator):
     if operator != "Sparse":
         assert abs(result.ncut - gaussian_ncut(MOONS, 0.15, result.labels)) < result.error + 1e-6
         assert_array_equal(ncut.predict(result, MOONS[:9] + 1e-4), result.labels[:9])
+
+
+def test_merging_near_points_stays_within_the_stated_error(monkeypatch):
+    monkeypatch.setattr(choice, "MERGED_ROWS", 1000)
+    x = make_moons(3000, noise=0.01, random_state=0)[0]
+    aff = affinity.from_kernel(x, Gaussian(0.5))
+    result = ncut.fit(0, aff, 2)
+    assert aff.core.size <= 640
+    assert (
+        abs(result.ncut - gaussian_ncut(x, 0.5, result.labels)) < result.error < 0.01 * result.ncut
+    )
+    assert_array_equal(ncut.predict(result, x[::-1]), result.labels[::-1])
+
+
+def test_a_kernel_with_no_affordable_form_is_refused():
+    x = np.random.default_rng(0).normal(size=(300_000, 9)).astype(np.float32)
+    with pytest.raises(ValueError, match="no low-rank or sparse form.*from_neighbors"):
+        affinity.from_kernel(x, Gaussian(1.0))

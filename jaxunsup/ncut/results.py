@@ -1,0 +1,67 @@
+"""The result of `fit`: a partition of the core, carried back to the user's rows."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxunsup.affinity import Prepared
+from jaxunsup.affinity.distinct import first_seen
+from jaxunsup.affinity.tables import unpack
+from jaxunsup.core.pytree import Pytree
+from jaxunsup.ncut.moves import Partition
+from jaxunsup.ncut.prediction import Predictor, label_rows
+
+
+class Cut(Pytree):
+    """What `fit` found.
+
+    Attributes:
+        labels: the cluster of each row, numbered in order of appearance.
+        ncut: their Ncut on the true affinity, to within `error`.
+        error: 0, unless there are so many points that only an estimate was affordable.
+        converged: whether no single move lowers the Ncut.
+        restart_ncuts: the Ncut that each restart ended on. For a very large affinity these are
+            from before the last refinement, and there are none if no search was needed.
+        restart_converged: whether each restart converged.
+        predictor: what `predict` needs.
+    """
+
+    labels: Any
+    ncut: Any
+    error: Any
+    converged: Any
+    restart_ncuts: Any
+    restart_converged: Any
+    predictor: Predictor | None
+
+    def __repr__(self) -> str:
+        sizes = np.array2string(np.bincount(self.labels), threshold=12, separator=", ")
+        error = f" +- {self.error:.2g}" if self.error else ""
+        return f"Cut(ncut={self.ncut:.6g}{error}, sizes={sizes}, converged={self.converged})"
+
+
+def label_all(aff: Prepared, best: Partition) -> tuple[np.ndarray, Predictor | None]:
+    """Labels for the user's rows. Core rows labelled -1 and rows of no weight count as new."""
+    degrees, n_clusters = np.asarray(aff.core.degrees), len(best.ratios)
+    labels = np.where(aff.share > 0, best.labels[aff.index], -1)
+    found = labels[labels >= 0]
+    starts, numbers = first_seen(found)
+    labels[labels >= 0] = numbers
+    if aff.source is None:
+        return np.maximum(labels, 0), None
+    order, weights = found[starts], np.asarray(aff.source.weights)
+    fitted = Predictor(
+        source=aff.source.replace(weights=weights * (best.labels[: len(weights)] >= 0)),
+        members=best.labels[:, None] == order[None],
+        volumes=np.bincount(best.labels + 1, degrees, n_clusters + 1)[1 + order],
+        ratios=best.ratios[order],
+        definite=np.asarray(aff.floor) == 0,
+        fingerprints=aff.fingerprints,
+        labels=None,
+    )
+    if (labels < 0).any() and aff.aside is not None:
+        aside = np.flatnonzero((aff.share == 0) | (degrees[aff.index] == 0))
+        new = label_rows(fitted, unpack(aff.aside))
+        labels[aside] = np.where(labels[aside] < 0, new, labels[aside])
+    labels = np.maximum(labels, 0)
+    return labels, fitted.replace(labels=labels.copy())
