@@ -113,7 +113,7 @@ def drive(
     Ctrl-C still raises KeyboardInterrupt, with the work so far as its attribute `outcome`.
     """
     stops = [int(stop) for stop in np.asarray(stops)]
-    count, chunk = 0, 8
+    count, chunk = 0, 1
     records: list[Record] = []
 
     def outcome(status: Status) -> Outcome:

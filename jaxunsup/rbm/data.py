@@ -61,13 +61,15 @@ class SparseRows(Pytree):
 class Dataset(Pytree):
     """A table of which `n_rows` rows are present: the first ones, or those of positive weight.
 
-    Rows are stored as given, often in bytes, and come out as `dtype`.
+    Rows are stored as given, often in bytes, and come out as `dtype`. `ends` is the running sum of
+    the weights.
     """
 
     rows: Any
     n_rows: Any
-    weights: Any
     dtype: Any = struct.field(pytree_node=False)
+    weights: Any = None
+    ends: Any = None
 
     @classmethod
     def of(cls, x: Any, sample_weight: Any = None) -> "Dataset":
@@ -82,11 +84,11 @@ class Dataset(Pytree):
             raise ValueError(f"x has shape {x.shape}; it must be a table of rows and columns.")
         dtype = np.promote_types(jnp.result_type(x.dtype, float), np.float32)
         if sample_weight is None:
-            return cls(x, x.shape[0], None, dtype)
+            return cls(x, x.shape[0], dtype)
         weights = jnp.asarray(sample_weight, dtype)
         if weights.shape != x.shape[:1]:
             raise ValueError(f"sample_weight has shape {weights.shape}; it must be {x.shape[:1]}.")
-        return cls(x, (weights > 0).sum(), weights, dtype)
+        return cls(x, (weights > 0).sum(), dtype, weights, jnp.cumsum(weights))
 
     @property
     def shares(self) -> Array:
@@ -105,10 +107,10 @@ class Dataset(Pytree):
         places = (within * size + jnp.arange(size)) % self.n_rows
         index = _shuffle(noise.stream(key, 2 * epoch), places, self.n_rows)
         if self.weights is not None:
-            ends = jnp.cumsum(self.weights)
+            total = self.ends[-1]
             offsets = noise.uniform(noise.stream(key, 2 * number + 1), (size,), self.dtype)
-            targets = jnp.minimum((index + offsets) * (ends[-1] / self.n_rows), ends[-1])
-            index = jnp.searchsorted(ends, targets)
+            targets = jnp.minimum((index + offsets) * (total / self.n_rows), total)
+            index = jnp.searchsorted(self.ends, targets)
         return self.rows[index].astype(self.dtype)
 
     def map(self, function: Callable[[Array], Array]) -> Array:

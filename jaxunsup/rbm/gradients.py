@@ -23,17 +23,17 @@ _N_EXCHANGES = 20
 class Particles(Pytree):
     """What a sampler carries between updates: hidden states (..., rows, hidden), if any."""
 
-    hidden: Any
-    base_bias: Array
-    count: Array
+    hidden: Any = None
+    base_bias: Any = None
+    count: Any = 0
 
 
 class Sampler(Pytree):
     """A negative phase. A new one defines `draw`, and `start` if it carries states."""
 
-    def start(self, h: Array) -> Array | None:
-        """The first hidden states, from those (rows, hidden) of a batch."""
-        return None
+    def start(self, h: Array, base_bias: Array) -> Particles:
+        """The first particles, given a batch's hidden states and the data's independent model."""
+        return Particles()
 
     def draw(
         self, key: Array, model: RBM, data: Chains, particles: Particles, mask: Mask
@@ -78,8 +78,8 @@ class ContrastiveDivergence(Sampler, kw_only=True):
 class Persistent(ContrastiveDivergence, kw_only=True):
     """PCD-k: `n_steps` of Gibbs sampling on chains that go on from one update to the next."""
 
-    def start(self, h: Array) -> Array:
-        return h
+    def start(self, h: Array, base_bias: Array) -> Particles:
+        return Particles(h)
 
     def draw(  # type: ignore[override]
         self, key: Array, model: RBM, data: Chains, particles: Particles, mask: Mask
@@ -101,8 +101,8 @@ class Tempering(Sampler, kw_only=True):
 
     n_temperatures: int = struct.field(pytree_node=False, default=10)
 
-    def start(self, h: Array) -> Array:
-        return jnp.stack([h] * self.n_temperatures)
+    def start(self, h: Array, base_bias: Array) -> Particles:
+        return Particles(jnp.stack([h] * self.n_temperatures), base_bias)
 
     def draw(
         self, key: Array, model: RBM, data: Chains, particles: Particles, mask: Mask
@@ -152,9 +152,8 @@ def cd_gradient(
     """
     v, shares = exact.row_shares(v, sample_weight, model.dtype)
     mask = mask or draw_mask(noise.stream(key, 2), model, len(v))
-    particles = Particles(None, model.visible_bias, jnp.zeros((), int))
     sampler = ContrastiveDivergence(n_steps=n_steps)
-    return sampler.gradient(key, model, v, shares, particles, mask)[0]
+    return sampler.gradient(key, model, v, shares, Particles(), mask)[0]
 
 
 def _reordered(hidden: Any, order: Array | None) -> Any:

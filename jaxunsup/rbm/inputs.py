@@ -70,9 +70,10 @@ def as_dataset(name: str, rows: Rows, units: Units, sample_weight: Any, dtype: A
         rows.resize(size, rows.shape[1])
         table = SparseRows.from_scipy(rows)
     if weights.min() == weights.max():
-        return Dataset(table, n_rows, None, np.dtype(dtype))
-    weights = pad_rows(weights / weights.max(), size).astype(dtype)
-    return Dataset(table, n_rows, jax.device_put(weights), np.dtype(dtype))
+        return Dataset(table, n_rows, np.dtype(dtype))
+    weights = pad_rows(weights / weights.max(), size)
+    weights, ends = jax.device_put((weights.astype(dtype), weights.cumsum().astype(dtype)))
+    return Dataset(table, n_rows, np.dtype(dtype), weights, ends)
 
 
 def _compact(rows: np.ndarray, dtype: Any) -> np.ndarray:

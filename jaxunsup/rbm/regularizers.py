@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array
@@ -200,10 +201,21 @@ def combine(*terms: Terms) -> Terms:
 
 
 def _largest(scores: Array, fraction: Any) -> Array:
-    """True at the given fraction of the entries, the largest. Ranks break ties, and vmap."""
-    order = jnp.argsort(-scores.ravel())
-    chosen = jnp.arange(scores.size) < jnp.round(fraction * scores.size)
-    return jnp.zeros(scores.size, bool).at[order].set(chosen).reshape(scores.shape)
+    """True at the given fraction of the scores, the largest. A negative one is never chosen.
+
+    Positive floats are in the order of their bits, so the threshold is found bit by bit. A sort
+    would cost a CPU as much as fifty updates.
+    """
+    codes = scores.astype(jnp.float32).view(jnp.int32).ravel()
+    wanted = jnp.round(fraction * scores.size)
+
+    def try_bit(number: Any, threshold: Array) -> Array:
+        higher = threshold + (2**30 >> number).astype(jnp.int32)
+        return jnp.where((codes >= higher).sum() >= wanted, higher, threshold)
+
+    threshold = jax.lax.fori_loop(0, 31, try_bit, jnp.int32(0))
+    above, tied = codes > threshold, codes == threshold
+    return (above | tied & (jnp.cumsum(tied) <= wanted - above.sum())).reshape(scores.shape)
 
 
 def _check_rates(**rates: Any) -> None:

@@ -116,14 +116,14 @@ def begin(key: Array, data: Dataset, model: RBM, terms: Terms, settings: Setting
         deviation = abs(t - size[:, None] * offset[None]).sum() / len(t)
         rate = default_learning_rate(deviation, model.n_hidden)
     sampler = settings.sampler or default_sampler(model)
-    hidden = sampler.start(gibbs.sample_hidden(noise.stream(key, 2), inputs))
+    hidden = gibbs.sample_hidden(noise.stream(key, 2), inputs)
     base_bias = model.units.base_bias(data.average(model.encode), data.n_rows).astype(model.dtype)
     return State(
         model=model,
         average=model.parameters if settings.averaged else None,
         optimizer_state=_optimizer(settings, rate, terms).init(model.parameters),
         sampler=sampler,
-        particles=Particles(hidden, base_bias, jnp.zeros((), int)),
+        particles=sampler.start(hidden, base_bias),
         visible_offset=offset,
         hidden_offset=jax.nn.sigmoid(inputs).mean(0),
         terms=terms,
