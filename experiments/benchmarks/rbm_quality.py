@@ -75,10 +75,11 @@ def bench_recipe() -> Report:
 def _small(name: str) -> Data:
     from jaxunsup import rbm
 
+    sampler = rbm.Persistent(n_steps=3)
     return {
-        "mushrooms": {},
-        "nips": {"regularizer": rbm.L2(strength=3e-3)},
-        "dna": {"regularizer": rbm.L1(strength=2e-3)},
+        "mushrooms": {"epochs": 1000},
+        "nips": {"epochs": 1000, "sampler": sampler, "regularizer": rbm.L2(strength=1e-2)},
+        "dna": {"epochs": 1500, "sampler": sampler, "regularizer": rbm.L1(strength=4e-3)},
     }[name]
 
 

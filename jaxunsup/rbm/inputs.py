@@ -78,9 +78,12 @@ def as_dataset(name: str, rows: Rows, units: Units, sample_weight: Any, dtype: A
 
 def _compact(rows: np.ndarray, dtype: Any) -> np.ndarray:
     """The rows in bytes if that loses nothing: a quarter of the memory, and faster to gather."""
-    with np.errstate(invalid="ignore"):
-        small = rows.astype(np.uint8, copy=False)
-    return small if small is rows or (small == rows).all() else rows.astype(dtype, copy=False)
+    for part in (rows[:1], rows):  # One row is enough to turn most real numbers away.
+        with np.errstate(invalid="ignore"):
+            small = part.astype(np.uint8, copy=False)
+        if small is not part and (small != part).any():
+            return rows.astype(dtype, copy=False)
+    return small
 
 
 def by_rows(function: Callable[..., jax.Array], model: RBM, v: Any, *args: Any) -> jax.Array:
