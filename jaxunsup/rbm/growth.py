@@ -46,8 +46,13 @@ def widen(model: RBM, n_hidden: int) -> RBM:
     return add_hidden_units(model, n_hidden - model.n_hidden)
 
 
+def small_weights(key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
+    """Random weights of deviation 0.01."""
+    return 0.035 * (noise.uniform(key, shape, dtype) - 0.5)
+
+
 def perturb_idle_units(key: Array, model: RBM) -> RBM:
-    """Give small random weights, of deviation 0.01, to hidden units that have none."""
-    spread = 0.035 * (noise.uniform(key, model.weights.shape, model.dtype) - 0.5)
+    """Give small weights to hidden units that have none."""
+    spread = small_weights(key, model.weights.shape, model.dtype)
     idle = (model.weights == 0).all(0, keepdims=True)
     return model.replace(weights=jnp.where(idle, gated(spread, model.support), model.weights))

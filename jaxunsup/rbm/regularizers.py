@@ -13,6 +13,7 @@ from jaxtyping import Array
 from jaxunsup.core.checks import as_count, as_number
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.rbm.model import RBM, Keep
+from jaxunsup.rbm.variants import Variant
 
 
 class Terms(Pytree, kw_only=True):
@@ -24,7 +25,7 @@ class Terms(Pytree, kw_only=True):
     support: Any = None
 
 
-class Regularizer(Pytree):
+class Regularizer(Variant):
     """A pytree whose numbers are leaves, so that they vmap. A new one overrides what it needs."""
 
     @property

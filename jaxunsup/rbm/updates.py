@@ -15,7 +15,7 @@ from jaxunsup.rbm.arrays import gated, like
 from jaxunsup.rbm.data import Dataset
 from jaxunsup.rbm.exact import row_shares
 from jaxunsup.rbm.gradients import Particles, Sampler
-from jaxunsup.rbm.growth import perturb_idle_units, widen
+from jaxunsup.rbm.growth import perturb_idle_units, small_weights, widen
 from jaxunsup.rbm.masks import draw_mask
 from jaxunsup.rbm.model import RBM, Mask, Parameters
 from jaxunsup.rbm.penalties import penalized
@@ -91,11 +91,13 @@ def init(
 @partial(jax.jit, static_argnames="n_hidden")
 def first_model(key: Array, data: Dataset, n_hidden: int, units: Units, start: RBM | None) -> RBM:
     """A new model for the data, or `start` with `n_hidden` units that are all able to learn."""
-    if start is None:
-        units = units.adapted(data.average)
-        bias = units.base_bias(data.average(units.encode), data.n_rows)
-        start = RBM(jnp.zeros((len(bias), 0), data.dtype), bias, jnp.zeros(0, data.dtype), units)
-    return perturb_idle_units(noise.stream(key, 0), widen(start, n_hidden))
+    key = noise.stream(key, 0)
+    if start is not None:
+        return perturb_idle_units(key, widen(start, n_hidden))
+    units = units.adapted(data.average)
+    bias = units.base_bias(data.average(units.encode), data.n_rows)
+    weights = small_weights(key, (len(bias), n_hidden), data.dtype)
+    return RBM(weights, bias, jnp.zeros(n_hidden, data.dtype), units)
 
 
 @jax.jit

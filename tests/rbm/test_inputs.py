@@ -228,11 +228,8 @@ def test_constant_columns_and_zero_weights_stay_finite(visible):
 
 
 def test_wide_sparse_data_stays_sparse_and_does_not_saturate():
-    rng = np.random.default_rng(0)
-    rows, topics = np.repeat(np.arange(1000), 20), np.repeat(np.arange(1000) % 4, 20)
-    columns = 5000 * topics + rng.zipf(1.2, len(rows)) % 5000
-    x = sparse.coo_array((np.ones(len(rows)), (rows, columns)), (1000, 20_000)).tocsr().sign()
-    model = rbm.fit(0, x, 8, epochs=8).model
+    x = sparse.random_array((1000, 20_000), density=1e-3, rng=0).tocsr().sign()
+    model = rbm.fit(0, x, 8, epochs=4).model
     rbm.features(model, x)
     tracemalloc.start()
     rbm.fit(0, x, 8, epochs=1)

@@ -85,3 +85,16 @@ def test_new_hidden_units_leave_the_likelihood_alone(keep):
     wider = rbm.add_hidden_units(model, 2)
     assert wider.n_hidden == 5
     assert_allclose(expected_log_p(wider), expected_log_p(model), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        (rbm.Bernoulli(), rbm.ReplicatedSoftmax()),
+        (rbm.L1(), rbm.L2()),
+        (rbm.Persistent(), rbm.ContrastiveDivergence()),
+    ],
+)
+def test_jit_cannot_mistake_one_class_for_another_with_the_same_fields(pair):
+    assert jax.tree.structure(pair[0]) != jax.tree.structure(pair[1])
+    assert repr(pair[0]) in ("Bernoulli()", "L1(strength=0.0001)", "Persistent(n_steps=1)")

@@ -66,6 +66,7 @@ def test_l1_training_meets_the_optimality_conditions(name):
         sampler=rbm.Exact(),
         batch_size=len(X),
         epochs=10_000,
+        decay=0.2,
     )
     model = rbm.train(KEY, X, 3, settings).model
     gradient = rbm.exact_gradient(model, X)
@@ -152,5 +153,5 @@ def test_a_users_penalty_on_activations_works():
         def penalty(self, model, v, shares):
             return 20 * jnp.sum((shares @ rbm.features(model, v) - 0.1) ** 2)
 
-    model = rbm.fit(0, X, 4, regularizer=Sparsity(), epochs=200).model
+    model = rbm.fit(0, X, 4, regularizer=Sparsity(), epochs=200, learning_rate=0.1).model
     assert_allclose(np.mean(rbm.features(model, X), 0), 0.1, atol=0.01)
