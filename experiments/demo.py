@@ -32,10 +32,11 @@ def model_bits(x: np.ndarray) -> rbm.RBM:
     train, test = np.split(np.random.default_rng(0).permutation(x > 7), [1500])
     model = rbm.fit(0, train, 20, progress=False).model
     rates = (train.sum(0) + 1) / (len(train) + 2)
+    independent = np.log(np.where(test, rates, 1 - rates)).sum(1).mean()
     print("Held-out log-likelihood, nats a digit")
     print(f"  {'rbm.fit, 20 units':<22}{rbm.log_likelihood(0, model, test).value:>8.2f}")
     print(
-        f"  {'independent pixels':<22}{np.log(np.where(test, rates, 1 - rates)).sum(1).mean():>8.2f}"
+        f"  {'independent pixels':<22}{independent:>8.2f}"
     )
     return model
 

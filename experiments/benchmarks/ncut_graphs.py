@@ -61,7 +61,7 @@ def reference() -> list[float]:
 
 
 def bench_suite() -> Report:
-    """`from_matrix` and `fit` on twelve graphs. Ncut is relative to scikit-learn's best rounding."""
+    """`from_matrix` and `fit` on twelve graphs. Ncut is relative to scikit-learn's best."""
     score = partial(_ratios, reference())
     peers = {
         f"scikit-learn, {s}": partial(_peer, s, "cluster_qr") for s in ("arpack", "lobpcg", "amg")

@@ -67,13 +67,13 @@ def from_neighbors(
 ) -> Prepared:
     """Link each point to its nearest, with weights exp(-|x - y|^2 / (s_x s_y)).
 
-    s_x is the distance to the middle one of x's neighbours, so the graph needs no width and ignores
+    s_x is 0.8 of the mean distance to x's neighbours, so the graph needs no width and ignores
     the data's scale. An edge that only one end chose counts half. There is no diagonal, or an
     outlier would be a free cluster. `metric` is "euclidean" or "cosine".
 
     >>> aff = from_neighbors([[0.0], [1], [2], [9]], n_neighbors=1)
     >>> print(np.round(aff.degrees, 2))
-    [0.37 0.55 0.18 0.  ]
+    [0.21 0.31 0.1  0.  ]
     """
     n_neighbors = as_count("n_neighbors", n_neighbors)
     check_option("metric", metric, ("euclidean", "cosine"))
@@ -105,7 +105,7 @@ def from_search(indices: Any, distances: Any, *, sample_weight: Any = None) -> P
 
     >>> aff = from_search([[1], [0], [1]], [[1.0], [1.0], [2.0]])
     >>> print(np.round(aff.degrees, 2))
-    [0.37 0.44 0.07]
+    [0.21 0.23 0.02]
     """
     found = _check_search(indices, distances)
     rows = np.hstack(found)
@@ -139,12 +139,17 @@ def _graph(found: Found, distinct: Distinct) -> tuple[sparse.csr_array, np.ndarr
 
 
 def _widths(distances: np.ndarray) -> np.ndarray:
-    """The lower middle of each row's positive distances; the typical one for a row with none."""
+    """0.8 of each row's mean distance, and the typical width for a row with no neighbours.
+
+    A mean is steadier than any one distance, whose noise makes cheap cuts of chance clumps. It
+    leaves out distances of 0, and caps the rest so that one outlier cannot set it.
+    """
     real = (distances > 0) & (distances < np.inf)
     if not real.any():
         return np.ones(len(distances))
     ranked, counts = np.sort(np.where(real, distances, np.inf), axis=1), real.sum(1)
-    widths = ranked[np.arange(len(ranked)), np.maximum(counts // 2 - 1, 0)]
+    caps = 10 * np.take_along_axis(ranked, np.maximum(counts // 2 - 1, 0)[:, None], axis=1)
+    widths = 0.8 * np.minimum(distances, caps).sum(1, where=real) / np.maximum(counts, 1)
     return np.where(counts > 0, widths, np.median(widths[counts > 0]))
 
 

@@ -7,6 +7,7 @@ from flax import struct
 
 from jaxunsup.affinity import Affinity
 from jaxunsup.core.checks import check_option
+from jaxunsup.core.padding import SMALL
 from jaxunsup.core.pytree import Pytree
 
 
@@ -53,6 +54,8 @@ def budget(aff: Affinity, n_clusters: int, effort: str = "default") -> Budget:
     capacity = min(4 * math.ceil(max(n_clusters, 8) / 4), aff.size)
     n_groups = min(32 * math.ceil(max(6 * capacity, 64) / 32), aff.size + capacity)
     share = min(1, (2**20 + 64 * aff.size) / aff.cost)
+    if aff.size <= SMALL:  # Borders are short, so more restarts do better than long annealing.
+        restarts, annealing_rounds = restarts * (2 if aff.size <= 320 else 1), annealing_rounds // 2
     return Budget(
         n_clusters=n_clusters,
         capacity=capacity,

@@ -88,8 +88,9 @@ def test_neighbor_graph_follows_its_formula(metric):
     x = np.random.default_rng(1).normal(size=(70, 3))
     distances = cdist(x, x) if metric == "euclidean" else np.sqrt(2 * abs(cdist(x, x, "cosine")))
     ranked = np.sort(distances, axis=1)
+    widths = 0.8 * ranked[:, 1:16].mean(1)
     chosen = (distances <= ranked[:, 15:16]) & ~np.eye(70, dtype=bool)
-    directed = chosen * np.exp(-(distances**2) / np.outer(ranked[:, 7], ranked[:, 7]))
+    directed = chosen * np.exp(-(distances**2) / np.outer(widths, widths))
     found = whole(affinity.from_neighbors(x, metric=metric))
     assert_allclose(found, (directed + directed.T) / 2, atol=1e-6)
 

@@ -56,6 +56,8 @@ def test_rings(even):
 def test_an_outlier_takes_no_cluster(distance):
     labels = ncut.fit(0, np.vstack([BLOBS, [[distance, distance]]]), 2).labels
     assert_array_equal(labels, np.r_[HALVES, 1])
+    few = ncut.fit(0, np.vstack([BLOBS[144:156], [[distance, distance]]]), 2).labels
+    assert_array_equal(few[:-1], HALVES[144:156])
 
 
 @pytest.mark.parametrize("n_clusters", [2, 3])

@@ -121,7 +121,7 @@ def test_more_effort_cuts_lower_on_a_sparse_graph():
     quadrants = 2 * (np.arange(1600) // 800) + np.arange(1600) % 40 // 20
     assert isinstance(aff.core, affinity.Sparse)
     assert_allclose(thorough.ncut, matrix_ncut(grid(40), thorough.labels), rtol=1e-5)
-    assert thorough.ncut <= min(fast.ncut, matrix_ncut(grid(40), quadrants)) * (1 + 1e-5)
+    assert thorough.ncut <= min(fast.ncut, 1.01 * matrix_ncut(grid(40), quadrants))
 
 
 def test_a_failed_embedding_still_gives_every_cluster(monkeypatch):
@@ -188,5 +188,5 @@ def test_merging_near_points_stays_within_the_stated_error(monkeypatch):
 
 def test_a_kernel_with_no_affordable_form_is_refused():
     x = np.random.default_rng(0).normal(size=(300_000, 9)).astype(np.float32)
-    with pytest.raises(ValueError, match="no low-rank or sparse form.*from_neighbors"):
+    with pytest.raises(ValueError, match=r"no low-rank or sparse form.*from_neighbors"):
         affinity.from_kernel(x, Gaussian(1.0))

@@ -106,7 +106,8 @@ def test_plain_k_means_with_a_linear_kernel_is_lloyds():
 def test_a_tiny_cut_keeps_its_digits():
     x = np.vstack([X, X + 11])
     matrix, labels = np.exp(-cdist(x, x, "sqeuclidean") / 8), np.repeat([0, 1], 60)
-    assert (truth := matrix_ncut(matrix, labels)) < 1e-7
+    truth = matrix_ncut(matrix, labels)
+    assert truth < 1e-7
     assert_allclose(ncut.value(affinity.dense(x, Gaussian(2.0)), labels, 2), truth, rtol=1e-3)
 
 
