@@ -6,7 +6,7 @@ from typing import Any
 from flax import struct
 
 
-class Pytree(struct.PyTreeNode):
+class Pytree(struct.PyTreeNode, kw_only=True):
     """A frozen dataclass that JAX can trace, and that prints shapes in place of arrays.
 
     Fields are leaves, unless declared with `struct.field(pytree_node=False)`.
@@ -15,11 +15,18 @@ class Pytree(struct.PyTreeNode):
     # JAX builds these with placeholders for leaves, which a runtime checker would refuse.
     __no_type_check__ = True
 
+    # To JAX, dataclasses with the same fields have equal structure, so now and then `jit` would run
+    # the program of one for another: a Gaussian kernel for a Laplacian, or L2 for L1.
+    _class: Any = struct.field(pytree_node=False, default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_class", type(self))
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(repr=False, **options)
 
     def __repr__(self) -> str:
-        names = (field.name for field in dataclasses.fields(self))
+        names = (field.name for field in dataclasses.fields(self) if field.repr)
         fields = ", ".join(f"{name}={_brief(getattr(self, name))}" for name in names)
         return f"{type(self).__name__}({fields})"
 
