@@ -16,7 +16,6 @@ from jaxunsup.rbm.arrays import like
 from jaxunsup.rbm.gibbs import Chains
 from jaxunsup.rbm.masks import draw_mask
 from jaxunsup.rbm.model import RBM, Mask, Parameters, hidden_log_density
-from jaxunsup.rbm.variants import Variant
 
 _N_EXCHANGES = 20
 
@@ -29,7 +28,7 @@ class Particles(Pytree):
     count: Any = 0
 
 
-class Sampler(Variant):
+class Sampler(Pytree):
     """A negative phase. A new one defines `draw`, and `start` if it carries states."""
 
     def start(self, h: Array, base_bias: Array) -> Particles:

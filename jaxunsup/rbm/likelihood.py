@@ -142,10 +142,11 @@ def _ask(
     length = 1 if length is None else length
     estimate, question = measure(key, model, data, budget, traced, length, of_rows)
     if not traced and not estimate.converged:
+        check = "" if question.rows is None else f", and reverse AIS gives {estimate.reverse:.2f}"
         warnings.warn(
             f"AIS has not converged at {int(estimate.n_temperatures):,} temperatures: it gives "
-            f"{estimate.value:.2f} with {estimate.effective_sample_size:.0f} effective chains, and "
-            f"reverse AIS gives {estimate.reverse:.2f}. Pass a larger n_temperatures.",
+            f"{estimate.value:.2f} with {estimate.effective_sample_size:.0f} effective chains"
+            f"{check}. Pass a larger n_temperatures.",
             RuntimeWarning,
             stacklevel=3,
         )

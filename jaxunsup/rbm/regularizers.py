@@ -13,7 +13,6 @@ from jaxtyping import Array
 from jaxunsup.core.checks import as_count, as_number
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.rbm.model import RBM, Keep
-from jaxunsup.rbm.variants import Variant
 
 
 class Terms(Pytree, kw_only=True):
@@ -25,7 +24,7 @@ class Terms(Pytree, kw_only=True):
     support: Any = None
 
 
-class Regularizer(Variant):
+class Regularizer(Pytree):
     """A pytree whose numbers are leaves, so that they vmap. A new one overrides what it needs."""
 
     @property

@@ -12,15 +12,15 @@ from jaxtyping import Array, Float
 from scipy import sparse
 
 from jaxunsup.core.checks import Rows, as_number, float_type
+from jaxunsup.core.pytree import Pytree
 from jaxunsup.rbm import noise
 from jaxunsup.rbm.arrays import like, softplus
-from jaxunsup.rbm.variants import Variant
 
 Layer = Float[Array, "*batch visible"]
 PerRow = Float[Array, " *batch"]
 
 
-class Units(Variant):
+class Units(Pytree):
     """A type of visible layer: an exponential family in the statistics t = encode(v).
 
         P(v | h) = exp(log_base(t) + t.field - size * log_normalizer(field)),   field = b + W h
