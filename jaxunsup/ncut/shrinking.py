@@ -12,8 +12,8 @@ from jaxunsup.affinity.tables import spread
 from jaxunsup.core.checks import Rows
 from jaxunsup.core.padding import SMALL, pad_rows, padded_size
 
-LARGE = 40_000
-"""Up to this many rows, the solver works on a graph or a factor as it is."""
+LARGE = 80_000
+"""Up to this many nodes, the solver works on a graph as it is; for a factor, up to half as many."""
 
 _contract = jax.jit(lambda aff, groups, size: aff.contract(groups, size), static_argnums=2)
 
@@ -25,7 +25,7 @@ def shrink(
     if isinstance(aff, Sparse) and aff.size > (limit := max(LARGE, 200 * n_clusters)):
         return _shrink_graph(aff, n_clusters, limit // 2)
     size = padded_size(max(SMALL, 24 * n_clusters))
-    costly = isinstance(aff, Blocked) or (isinstance(aff, LowRank) and aff.size > LARGE)
+    costly = isinstance(aff, Blocked) or (isinstance(aff, LowRank) and aff.size > LARGE / 2)
     if costly and points is not None and aff.size > 8 * size:
         return _shrink_kernel(aff, points, size)
     return None

@@ -157,7 +157,7 @@ def test_a_shrunk_problem_reaches_the_same_cut(monkeypatch, operator):
         return affinity.from_kernel(MOONS, Gaussian(0.15))
 
     direct = ncut.fit(0, build(), 2)
-    monkeypatch.setattr(shrinking, "LARGE", 1000)
+    monkeypatch.setattr(shrinking, "LARGE", 1200)
     monkeypatch.setattr(shrinking, "SMALL", 320)
     monkeypatch.setattr(driving, "VERIFIED_ROWS", 0)
     if operator == "Blocked":
