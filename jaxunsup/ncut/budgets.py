@@ -64,6 +64,6 @@ def budget(aff: Affinity, n_clusters: int, effort: str = "default") -> Budget:
         coarse_rounds=coarse_rounds,
         restarts=max(math.ceil(restarts * share), math.isqrt(restarts)),
         products=products,
-        annealing_rounds=int(annealing_rounds * share**2),
+        annealing_rounds=int(annealing_rounds * share**2) if share > 0.25 else 0,
         descent_rounds=descent_rounds,
     )
