@@ -7,8 +7,10 @@ BIN = $(VENV)/bin
 demo: $(VENV)/.experiments
 	$(BIN)/python -m experiments.demo
 
+# The tests are mostly compile time, so a worker takes whole files, which share their programs.
 test: $(VENV)/.dev
-	$(BIN)/pytest -n auto --maxprocesses 4 --jaxtyping-packages=jaxunsup,beartype.beartype
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile \
+		--jaxtyping-packages=jaxunsup,beartype.beartype
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -35,9 +35,7 @@ def model_bits(x: np.ndarray) -> rbm.RBM:
     independent = np.log(np.where(test, rates, 1 - rates)).sum(1).mean()
     print("Held-out log-likelihood, nats a digit")
     print(f"  {'rbm.fit, 20 units':<22}{rbm.log_likelihood(0, model, test).value:>8.2f}")
-    print(
-        f"  {'independent pixels':<22}{independent:>8.2f}"
-    )
+    print(f"  {'independent pixels':<22}{independent:>8.2f}")
     return model
 
 
