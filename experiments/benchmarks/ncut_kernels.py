@@ -153,12 +153,12 @@ def _same_as_dense(data: tuple, labels: np.ndarray) -> dict[str, float]:
 def bench_restarts() -> Report:
     """10,000 vmapped `wkkm.run` of up to 20 steps from random labels: 2,000 two-moon points."""
     contenders = {
-        "jaxunsup, rank 336": partial(_vmapped, 336),
+        "jaxunsup, rank 320": partial(_vmapped, 320),
         "jaxunsup, dense": partial(_vmapped, None),
     }
     runs = compare(_restart_data, contenders, _same_as_dense)
     runs |= compare(_restart_data, {"NumPy loop": _numpy_loop}, _same_as_dense, repeats=0)
-    ours = runs["jaxunsup, rank 336"]
+    ours = runs["jaxunsup, rank 320"]
     return Report(
         runs,
         [

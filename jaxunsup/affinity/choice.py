@@ -59,7 +59,9 @@ def from_kernel(x: Any, kernel: Any, *, sample_weight: Any = None) -> Prepared:
     if isinstance(kernel, Radial):
         kernel = kernel.replace(sigma=as_number("sigma", kernel.sigma, above=True))
         if x.shape[0] > MERGED_ROWS and x.shape[1] <= FEW_DIMENSIONS:
-            distinct, x, offset = merge_near(distinct, densify(x), kernel.sigma / 16)
+            distinct, x, offset = merge_near(
+                distinct, densify(x), kernel.sigma / 16, MERGED_ROWS // 25
+            )
             blur = offset / kernel.sigma**2
     origin = middle(x) if isinstance(kernel, Radial) else np.zeros(x.shape[1])
     source = HostPoints(distinct.weights, pack(x), origin, kernel)
@@ -116,7 +118,7 @@ def _for_device(source: HostPoints, dtype: np.dtype) -> Points | None:
 def _on_host(source: HostPoints, dtype: np.dtype) -> Affinity:
     weights, n = source.weights, len(source.weights)
     size = padded_size(n)
-    check_memory("This kernel matrix", size**2 * dtype.itemsize, "use from_neighbors")
+    check_memory("This kernel matrix", 2 * size**2 * dtype.itemsize, "use from_neighbors")
     matrix = np.zeros((size, size), dtype)
     for span, logs in source.log_tiles(unpack(source.x)):
         if source.kernel.definite:

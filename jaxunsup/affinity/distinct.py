@@ -51,16 +51,16 @@ def distinct_rows(weights: np.ndarray, prints: np.ndarray | None = None) -> Dist
 
 
 def merge_near(
-    distinct: Distinct, x: np.ndarray, side: float
+    distinct: Distinct, x: np.ndarray, side: float, fewest: int
 ) -> tuple[Distinct, np.ndarray, float]:
-    """Merge the distinct points x by cells of a grid, if that at least halves them.
+    """Merge the distinct points x by cells of a grid, if that leaves from `fewest` to half.
 
     Returns the new grouping, its points, and the mean squared distance that points moved. Each
     cell's point is its centre of mass, so sums over a kernel change only in the second order.
     """
     offsets = x - x[0].astype(float)
     starts, cells = first_seen(fingerprints(np.floor(offsets / side)))
-    if len(starts) > len(x) / 2:
+    if not fewest <= len(starts) <= len(x) / 2:
         return distinct, x, 0.0
     totals = np.bincount(cells, distinct.weights)
     parts = distinct.weights / totals[cells]

@@ -140,7 +140,7 @@ def _slots(graph: sparse.csr_array, size: int) -> tuple[Slots, Slots, np.ndarray
     def lay_out(nodes: np.ndarray, offsets: Any, height: int) -> Slots:
         starts, ends = graph.indptr[nodes] + offsets, graph.indptr[nodes + 1]
         slots = Slots(np.zeros((width, height), np.int32), np.zeros((width, height), graph.dtype))
-        for slot in range(width):
+        for slot in range(width if graph.nnz else 0):
             used = starts + slot < ends
             found = graph.indices.take(starts + slot, mode="clip")
             slots.neighbors[slot, : len(nodes)] = np.where(used, found, nodes)

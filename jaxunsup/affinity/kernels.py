@@ -95,7 +95,11 @@ class Custom(Kernel):
     function: Callable[[Array, Array], Array]
 
     def gram(self, x: Float[Array, "n dim"], y: Float[Array, "m dim"]) -> Float[Array, "n m"]:
-        return jax.vmap(jax.vmap(self._pair, (None, 0)), (0, None))(x, y)
+        def row(point: Array) -> Array:
+            return jax.vmap(self._pair, (None, 0))(point, y)
+
+        # The function may hold a whole vector for each pair, so few rows go at a time.
+        return jax.lax.map(row, x, batch_size=2 ** max(24 - y.size.bit_length(), 0))
 
     def log_gram(self, x: Float[Array, "n dim"], y: Float[Array, "m dim"]) -> Float[Array, "n m"]:
         return jnp.log(self.gram(x, y))

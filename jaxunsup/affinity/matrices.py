@@ -68,7 +68,7 @@ def from_matrix(matrix: Any, *, symmetrize: bool = False, sample_weight: Any = N
         return prepare_graph(graph.astype(dtype), source, distinct, rows, prints, largest)
 
     size, kept = padded_size(len(distinct.first)), distinct.first
-    check_memory("This matrix", size**2 * dtype.itemsize, "pass a sparse one")
+    check_memory("This matrix", 2 * size**2 * dtype.itemsize, "pass a sparse one")
     whole = np.zeros((size, size), dtype)
     for span in spans(len(kept), n):
         tile = rows[kept[span]] / largest

@@ -83,7 +83,9 @@ def from_neighbors(
         weights *= abs(rows).sum(1) > 0
         if not weights.any():
             raise ValueError("x has only rows of zeros, which have no direction; use 'euclidean'.")
-    distinct = distinct_rows(weights, prints)
+    # Multiples of a row have one direction, but for rounding.
+    same = prints if metric == "euclidean" else fingerprints(_embed(rows, metric).astype("f4"))
+    distinct = distinct_rows(weights, same)
     n = len(distinct.first)
     k = min(n_neighbors, n - 1)
     check_memory("The neighbour graph", 100 * n * k + 8 * rows.size, "lower n_neighbors")
@@ -142,13 +144,13 @@ def _widths(distances: np.ndarray) -> np.ndarray:
     """0.8 of each row's mean distance, and the typical width for a row with no neighbours.
 
     A mean is steadier than any one distance, whose noise makes cheap cuts of chance clumps. It
-    leaves out distances of 0, and caps the rest so that one outlier cannot set it.
+    leaves out distances of 0, and caps the rest so that an outlier or two cannot set it.
     """
     real = (distances > 0) & (distances < np.inf)
     if not real.any():
         return np.ones(len(distances))
     ranked, counts = np.sort(np.where(real, distances, np.inf), axis=1), real.sum(1)
-    caps = 10 * np.take_along_axis(ranked, np.maximum(counts // 2 - 1, 0)[:, None], axis=1)
+    caps = 10 * np.take_along_axis(ranked, np.maximum(counts - 3, 0)[:, None], axis=1)
     widths = 0.8 * np.minimum(distances, caps).sum(1, where=real) / np.maximum(counts, 1)
     return np.where(counts > 0, widths, np.median(widths[counts > 0]))
 

@@ -10,7 +10,7 @@ def padded_size(n: int) -> int:
     """The smallest standard size that holds n rows.
 
     Small jobs are mostly compile time, so their sizes are far apart, and away from round numbers.
-    Large jobs are mostly run time, so theirs are multiples of 512 that waste at most a sixteenth, or 511 rows.
+    Large jobs are mostly run time, so theirs are multiples of 512, with 16 to each doubling.
 
     >>> [padded_size(n) for n in (3, 500, 600, 1797, 10_000)]
     [80, 640, 640, 2048, 10240]

@@ -27,6 +27,8 @@ def pixel_features(image: Any, color: bool = True) -> np.ndarray:
     if color and pixels.shape[2] % 2 == 0:
         values, alpha = pixels[..., :-1], pixels[..., -1:]
     low = min(float(values.min()), 0.0) if color else values.min((0, 1)).astype(float)
+    if color and values.min() > 0.9 * values.max() > 0:  # Measurements on a large offset.
+        low = float(values.min())
     extent = np.max(values.max((0, 1)) - low) or 1.0
     opaque = 1.0 if alpha is None else float(alpha.max())
 

@@ -66,6 +66,7 @@ def _refine(
     key: Array, aff: Affinity, labels: Array, n_clusters: Any, rounds: Any, capacity: int
 ) -> Partition:
     seed, wanted, (annealing, descent) = stream(key), jnp.arange(capacity) < n_clusters, rounds
+    labels = jnp.clip(labels, 0, n_clusters - 1).astype(jnp.int32)
     if isinstance(aff, Sparse):
         # Trying one neighbouring cluster for each node is several times as cheap as trying all.
         labels, annealing = _search(seed, aff, labels, wanted, annealing, -1, _try_one).labels, 0

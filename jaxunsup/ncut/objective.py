@@ -34,10 +34,10 @@ def _value(aff: Affinity, labels: Array, n_clusters: int) -> Array:
 
 
 @jax.jit
-def soft_value(aff: Affinity, memberships: Float[Array, "n m"]) -> Float[Array, ""]:
+def soft_value(aff: Affinity, memberships: Any) -> Float[Array, ""]:
     """sum_m u_m' K (1 - u_m) / u_m' d, for rows of probabilities: a loss to differentiate.
 
-    It equals `value` at one-hot rows. With a pure builder inside the function that is
+    It equals `value` at one-hot rows. With `dense` or `blocked` inside the function that is
     differentiated, gradients also reach the points and sigma.
 
     >>> from jaxunsup import affinity
@@ -45,6 +45,7 @@ def soft_value(aff: Affinity, memberships: Float[Array, "n m"]) -> Float[Array, 
     >>> print(jax.grad(lambda s: soft_value(affinity.dense(x, affinity.Gaussian(s)), u))(2.0) > 0)
     True
     """
+    memberships = jnp.asarray(memberships)
     # Summing what leaves a cluster avoids volume - association, which cancels for a small cut.
     cuts = ((1 - memberships) * aff.multiply(memberships)).sum(0)
     return cut_ratios(cuts, (memberships * aff.degrees[:, None]).sum(0)).sum()

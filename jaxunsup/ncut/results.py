@@ -16,7 +16,7 @@ class Cut(Pytree):
     """What `fit` found.
 
     Attributes:
-        labels: the cluster of each row, numbered in order of appearance.
+        labels: the cluster of each row.
         ncut: their Ncut on the true affinity, to within `error`.
         error: 0, unless there are so many points that only an estimate was affordable.
         converged: whether no single move lowers the Ncut.

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from jaxunsup.affinity import from_matrix
-from jaxunsup.core.checks import as_count, as_key, check_option
+from jaxunsup.core.checks import as_count, as_key, check_memory, check_option
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.ncut.budgets import EFFORTS
 from jaxunsup.ncut.fitting import fit
@@ -40,7 +40,9 @@ def segment(
     """
     key, n_segments = as_key(key), as_count("n_segments", n_segments)
     check_option("effort", effort, EFFORTS)
-    regions = superpixels(image, max(1100, 12 * n_segments), color=color)
+    n_regions = max(1100, 12 * n_segments)
+    check_memory("This many segments", 48 * n_regions**2, "lower n_segments")
+    regions = superpixels(image, n_regions, color=color)
     if n_segments > len(regions.counts):
         raise ValueError(
             f"n_segments is {n_segments}, but the image has only {len(regions.counts)} regions; "

@@ -57,7 +57,7 @@ def risk(result: Any, x: Any, degrees: Any = None) -> Float[Array, ""]:
     if degrees.shape != empirical.shape:
         raise ValueError(f"degrees has shape {degrees.shape}; give one a row ({len(empirical)}).")
     # With mu = total sum_j w_j k(X_j, .) / v, |mu|^2 = total^2 a / v^2.
-    scores = fitted.scores(shares * (empirical / degrees)[:, None])
+    scores = fitted.scores(shares * jnp.where(degrees > 0, empirical / degrees, 1)[:, None])
     nearest = total**2 * jnp.where((fitted.volumes > 0)[None], scores, jnp.inf).min(1)
     points = x if isinstance(x, jax.Array) else densify(source.check(x))
     return (

@@ -100,6 +100,30 @@ def test_duplicates_share_a_label(build):
     assert_array_equal(labels, labels[copies])
 
 
+def test_near_duplicates_take_no_cluster():
+    x = np.vstack([BLOBS, [[2, 2]], BLOBS[0] + 1e-12 * NOISE[:7]])
+    assert_array_equal(ncut.fit(0, x, 2).labels[:300], HALVES)
+    multiples = np.vstack([BLOBS + 9, np.outer(np.arange(2, 40) / 7, BLOBS[0] + 9)])
+    assert np.ptp(affinity.from_neighbors(multiples, metric="cosine").index[300:]) == 0
+
+
+def test_a_large_graph_of_loops_alone():
+    assert ncut.fit(0, affinity.from_matrix(sparse.eye_array(2000)), 3).ncut == 0
+    with pytest.raises(ValueError, match="too narrow"):
+        affinity.from_kernel(np.arange(3000)[:, None], Gaussian(0.01))
+
+
+def test_a_start_with_noise_labels_is_scored_truly():
+    aff = affinity.from_matrix(CLIQUES)
+    found = ncut.refine(jax.random.key(0), aff, np.r_[[0] * 4, -1, -1, [1] * 4], 2)
+    assert_allclose(found.ncut, 2 / 21, rtol=1e-5)
+
+
+def test_a_wide_kernel_does_not_merge_all_the_points():
+    x = np.random.default_rng(0).random((120_000, 2))
+    assert affinity.from_kernel(x, Gaussian(20.0)).core.size >= len(x)
+
+
 def test_obvious_answers():
     assert not ncut.fit(0, NOISE, 1).labels.any()
     assert not ncut.fit(0, np.ones((5, 2)), 1).labels.any()

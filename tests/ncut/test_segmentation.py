@@ -21,6 +21,7 @@ def labels(image, n_segments=6, **options):
     [
         (PICTURE, {}),
         (PICTURE[..., 0], {}),
+        (1e5 + 5 * TRUTH, {}),
         (np.eye(6)[TRUTH] + NOISE / 10 - 1e6, {}),
         (np.eye(4)[TRUTH + 1] + NOISE[..., :4] / 10, {"color": False}),
     ],
@@ -38,6 +39,11 @@ def test_the_same_picture_gives_the_same_segments():
         assert_array_equal(labels(image), labels(PICTURE))
     grey = PICTURE[..., :1]
     assert_array_equal(labels(grey[..., 0]), labels(grey.repeat(3, 2)))
+
+
+def test_too_many_segments_are_refused():
+    with pytest.raises(ValueError, match=r"GiB.*lower n_segments"):
+        labels(PICTURE, 50_000)
 
 
 def test_transparent_pixels_count_as_one_colour():
