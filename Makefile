@@ -7,7 +7,8 @@ BIN = $(VENV)/bin
 demo: $(VENV)/.experiments
 	$(BIN)/python -m experiments.demo
 
-# The tests are mostly compile time, so a worker takes whole files, which share their programs.
+# The tests are mostly compile time, so a worker takes whole files, and workers share a cache.
+test: export JAX_COMPILATION_CACHE_DIR = $(VENV)/jax-cache
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile \
 		--jaxtyping-packages=jaxunsup,beartype.beartype
