@@ -1,5 +1,5 @@
 """Kernel normalized cut and regularized Boltzmann machines, as pure JAX functions."""
 
-from jaxunsup import affinity, ncut, rbm
+from jaxunsup import affinity, deep, ncut, rbm
 
-__all__ = ["affinity", "ncut", "rbm"]
+__all__ = ["affinity", "deep", "ncut", "rbm"]

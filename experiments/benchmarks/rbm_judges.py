@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import entr, expit, logsumexp, softmax
 
 from experiments.benchmarks.rbm_contenders import Data
 
@@ -36,6 +36,22 @@ def log_likelihood(data: Data, result: Any) -> dict[str, float]:
         name: np.mean(data[split] @ b + _softplus(c + data[split] @ w).sum(1)) - log_z
         for name, split in (("validation", "x_valid"), ("test", "x_test"))
     }
+
+
+def dbm_bound(data: Data, layers: Any) -> dict[str, float]:
+    """The mean-field bound of a DBM of two Bernoulli layers, each given as W, b and c."""
+    (w1, b, c1), (w2, b2, c2) = ([np.asarray(x, float) for x in layer] for layer in layers)
+
+    def settled(v: np.ndarray) -> tuple[np.ndarray, float]:
+        below, top = c1 + b2 + v @ w1, np.full((len(v), len(c2)), 0.5)
+        for _ in range(10):
+            top = expit(c2 + expit(below + top @ w2.T) @ w2)
+        terms = _softplus(below + top @ w2.T).sum(1) + (entr(top) + entr(1 - top)).sum(1)
+        return top, np.mean(v @ b + top @ c2 + terms)
+
+    base = np.r_[_log_odds(data["x_train"]), _log_odds(settled(data["x_train"][:2000])[0])]
+    log_z = _annealed(np.vstack([w1, w2.T]), np.r_[b, c2], c1 + b2, base)
+    return {"test": settled(data["x_test"])[1] - log_z}
 
 
 def independent_bits(data: Data) -> float:

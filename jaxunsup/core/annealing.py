@@ -23,7 +23,7 @@ class Path(Protocol):
     """A pytree that describes the densities between a tractable one and the target."""
 
     def log_density(self, chains: Any, beta: Array) -> Array:
-        """log f_beta of each chain, without its normalizer."""
+        """log f_beta of each chain, without its normalizer or any factor that is free of beta."""
 
     def transition(self, key: Array, chains: Any, beta: Array) -> Any:
         """Move each chain by a kernel that is reversible under f_beta."""

@@ -1,8 +1,9 @@
 """Host-side checks for the front doors. Each error names the argument, the value and the cure."""
 
+import dataclasses
 import math
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any, SupportsFloat, TypeAlias
 
 import jax
@@ -109,6 +110,14 @@ def check_option(name: str, value: Any, options: Collection[str]) -> None:
     """Refuse a value that is not one of the named options."""
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, got {value!r}.")
+
+
+def check_fields(settings: Any, names: Iterable[str]) -> None:
+    """Refuse options that are not fields of a dataclass of settings."""
+    known = [field.name for field in dataclasses.fields(settings) if field.repr]
+    for name in names:
+        if name not in known:
+            raise TypeError(f"There is no option {name!r}; the settings are {', '.join(known)}.")
 
 
 def check_memory(job: str, n_bytes: SupportsFloat, cure: str) -> None:

@@ -94,6 +94,26 @@ def run(
     return Outcome(state, count, history, jnp.where(sound, Status.FINISHED, Status.DIVERGED))
 
 
+class Progress(Pytree):
+    """All that `drive` needs to go on. `kept` is the state that early stopping would return."""
+
+    state: Any
+    count: int = 0
+    records: tuple[Record, ...] = ()
+    kept: Any = None
+
+    def outcome(self, status: Status, state: Any = None) -> Outcome:
+        history = jax.tree.map(lambda *xs: np.stack(xs), *self.records) if self.records else {}
+        return Outcome(self.state if state is None else state, self.count, history, status)
+
+    @property
+    def n_falls(self) -> int:
+        """The number of records since the last that was not clearly below the best before it."""
+        scores = np.array([record["validation"] for record in self.records])
+        errors = np.array([record["validation_error"] for record in self.records])
+        return int(np.argmax((scores + errors >= np.fmax.accumulate(scores))[::-1]))
+
+
 def drive(
     step: Step,
     key: Array,
@@ -103,44 +123,44 @@ def drive(
     *,
     observe: Callable[[Any], Record] = lambda state: {},
     is_sound: Callable[[Any], Any] = lambda state: True,
-    should_stop: Callable[[Any, Record], bool] = lambda state, record: False,
+    patience: int | None = None,
     progress: bool = True,
     label: str = "",
 ) -> Outcome:
     """`run` from the host, where the callbacks may be plain Python.
 
-    It returns at once on an unsound state, or when `should_stop(state, record)` holds at a stop.
-    Ctrl-C still raises KeyboardInterrupt, with the work so far as its attribute `outcome`.
+    It returns at once on an unsound state. With `patience`, each record has a "validation" score
+    and its "validation_error". The loop then stops after that many in a row that are below the best
+    by more than their error, and returns the last state that was not.
+
+    Ctrl-C, like any other exception, carries the outcome so far as its attribute `result`.
     """
     stops = [int(stop) for stop in np.asarray(stops)]
-    count, chunk = 0, 1
-    records: list[Record] = []
-
-    def outcome(status: Status) -> Outcome:
-        history = jax.tree.map(lambda *values: np.stack(values), *records) if records else {}
-        return Outcome(state, count, history, status)
-
+    now, chunk = Progress(state), 1
     bar = tqdm(desc=label, total=stops[-1], delay=QUIET_SECONDS, disable=not progress, leave=False)
     try:
-        for stop in stops:
-            while count < stop:
-                size, began = min(chunk, stop - count), time.perf_counter()
-                moved = jax.block_until_ready(advance(step, key, state, count, count + size, args))
-                steps_a_second = size / (time.perf_counter() - began)
+        while len(now.records) < len(stops):
+            if size := min(chunk, stops[len(now.records)] - now.count):
+                began = time.perf_counter()
+                moved = advance(step, key, now.state, now.count, now.count + size, args)
+                jax.block_until_ready(moved)
+                chunk = max(1, int(CHUNK_SECONDS * size / (time.perf_counter() - began)))
                 if not is_sound(moved):
-                    return outcome(Status.DIVERGED)
-                state, count = moved, count + size
-                chunk = max(1, int(CHUNK_SECONDS * steps_a_second))
+                    return now.outcome(Status.DIVERGED)
+                now = now.replace(state=moved, count=now.count + size)
                 bar.update(size)
-            records.append(jax.device_get(observe(state)))
-            if should_stop(state, records[-1]):
-                return outcome(Status.STOPPED)
-    except KeyboardInterrupt as interrupt:
-        vars(interrupt)["outcome"] = outcome(Status.INTERRUPTED)
+                continue
+            now = now.replace(records=(*now.records, jax.device_get(observe(now.state))))
+            if patience and now.n_falls >= patience:
+                return now.outcome(Status.STOPPED, now.kept)
+            if patience and not now.n_falls:
+                now = now.replace(kept=now.state)
+    except BaseException as error:
+        vars(error)["result"] = now.outcome(Status.INTERRUPTED)
         raise
     finally:
         bar.close()
-    return outcome(Status.FINISHED)
+    return now.outcome(Status.FINISHED, now.kept)
 
 
 def even_stops(n_steps: Any, n_stops: int) -> Any:

@@ -1,10 +1,11 @@
 """Restricted Boltzmann machines: training, regularizers, likelihoods and sampling."""
 
+from jaxunsup.core.failures import DivergedError
 from jaxunsup.core.loop import Status
 from jaxunsup.rbm.data import SparseRows
 from jaxunsup.rbm.estimates import Estimate
 from jaxunsup.rbm.exact import exact_gradient
-from jaxunsup.rbm.fitting import DivergedError, fit
+from jaxunsup.rbm.fitting import fit
 from jaxunsup.rbm.gibbs import gibbs_chain, hidden_means, visible_means
 from jaxunsup.rbm.gradients import (
     ContrastiveDivergence,

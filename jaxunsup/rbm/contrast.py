@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxunsup.core.precision import einsum, matmul
+from jaxunsup.core.pytree import Pytree
 from jaxunsup.rbm import gibbs
 from jaxunsup.rbm.arrays import gated
 from jaxunsup.rbm.gibbs import Chains
@@ -12,10 +13,22 @@ from jaxunsup.rbm.model import RBM, Mask, Parameters, visible_field
 from jaxunsup.rbm.units import Gaussian
 
 
-def gradient(
-    key: Array, model: RBM, v: Array, data: Chains, samples: Chains, shares: Array, mask: Mask
-) -> Parameters:
-    """Rows v, as `data`, count with their `shares`, and so do the samples that stand for them."""
+class Batch(Pytree):
+    """The positive phase: rows v, their `shares` of the loss, their masks, and their inputs."""
+
+    v: Array
+    shares: Array
+    mask: Mask
+    data: Chains
+
+    @classmethod
+    def of(cls, model: RBM, v: Array, shares: Array, mask: Mask) -> "Batch":
+        return cls(v.astype(model.dtype), shares, mask, Chains(*model.observe(v, mask)))
+
+
+def gradient(key: Array, model: RBM, batch: Batch, samples: Chains) -> Parameters:
+    """Each sample stands for a row of the batch, and has its share and its mask."""
+    data, shares, mask = batch.data, batch.shares, batch.mask
     weights, visible_bias, hidden_bias = _linear_terms(model, data, samples, shares, mask)
     learned: dict[str, Array] = {}
     if type(units := model.units) is Gaussian:
@@ -24,8 +37,8 @@ def gradient(
         slope = squares - model.visible_bias * visible_bias - (model.weights * weights).sum(1)
         chain_rule = jax.grad(lambda p: (slope * jnp.log(units.replace(**p).scale)).sum())
         learned = chain_rule(model.parameters.units)
-    elif units.learned:
-        learned = _units_terms(key, model, v, data, samples, shares, mask)
+    elif units.parameters:
+        learned = _units_terms(key, model, batch, samples)
     return Parameters(weights, visible_bias, hidden_bias, learned)
 
 
@@ -52,17 +65,15 @@ def _linear_terms(
     return weights, matmul(signed, t), matmul(model.units.size(t), h)
 
 
-def _units_terms(
-    key: Array, model: RBM, v: Array, data: Chains, samples: Chains, shares: Array, mask: Mask
-) -> dict[str, Array]:
+def _units_terms(key: Array, model: RBM, batch: Batch, samples: Chains) -> dict[str, Array]:
     """The gradient of the units' own parameters: that of -log P(v | h), with h held fixed."""
-    data_field = visible_field(model, jax.nn.sigmoid(data.inputs), mask)
-    sample_field = visible_field(model, gibbs.sample_hidden(key, samples.inputs), mask)
+    data_field = visible_field(model, jax.nn.sigmoid(batch.data.inputs), batch.mask)
+    sample_field = visible_field(model, gibbs.sample_hidden(key, samples.inputs), batch.mask)
 
     def loss(learned: dict[str, Array]) -> Array:
-        units = model.units.replace(**learned)
-        t = model.replace(units=units).encode(v)
+        units = model.units.with_parameters(learned)
+        t = units.reencode(batch.data.statistics, batch.v)
         fit = units.log_base(t) + (t * data_field).sum(-1)
-        return matmul(shares, units.size(t) * units.log_normalizer(sample_field) - fit)
+        return matmul(batch.shares, units.size(t) * units.log_normalizer(sample_field) - fit)
 
     return jax.grad(loss)(model.parameters.units)

@@ -1,6 +1,7 @@
 """Rows on the device, dense or sparse: shuffled batches, and passes in bounded memory."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -62,7 +63,8 @@ class Dataset(Pytree):
     """A table of which `n_rows` rows are present: the first ones, or those of positive weight.
 
     Rows are stored as given, often in bytes, and come out as `dtype`. `ends` is the running sum of
-    the weights.
+    the weights. `transform` is a callable pytree that rows pass through on their way out, so that
+    its results are never stored.
     """
 
     rows: Any
@@ -70,6 +72,7 @@ class Dataset(Pytree):
     dtype: Any = struct.field(pytree_node=False)
     weights: Any = None
     ends: Any = None
+    transform: Any = None
 
     @classmethod
     def of(cls, x: Any, sample_weight: Any = None) -> "Dataset":
@@ -98,6 +101,10 @@ class Dataset(Pytree):
         return self.weights / self.weights.sum()
 
     def batch(self, key: Array, number: Any, size: int) -> Array:
+        """The rows at `indices`."""
+        return self.take(self.indices(key, number, size))
+
+    def indices(self, key: Array, number: Any, size: int) -> Array:
         """Batch `number` of an endless run of shuffled epochs, of ceil(n_rows / size) batches each.
 
         An epoch holds each row once, and its last batch is filled with its first rows again.
@@ -111,12 +118,26 @@ class Dataset(Pytree):
             offsets = noise.uniform(noise.stream(key, 2 * number + 1), (size,), self.dtype)
             targets = jnp.minimum((index + offsets) * (total / self.n_rows), total)
             index = jnp.searchsorted(self.ends, targets)
-        return self.rows[index].astype(self.dtype)
+        return index
 
-    def map(self, function: Callable[[Array], Array]) -> Array:
-        """Apply a function of rows to all, block by block. Absent rows give 0."""
+    def take(self, index: Array, present: Array | None = None) -> Array:
+        """The rows with these numbers. Any that are not `present` are read as zeros."""
+        rows = self.rows[index].astype(self.dtype)
+        rows = rows if present is None else jnp.where(present[:, None], rows, 0)
+        return rows if self.transform is None else self.transform(rows)
+
+    def map(self, function: Callable[..., Array], key: Array | None = None) -> Array:
+        """Apply a function of rows to all, block by block. Absent rows give 0.
+
+        Given a key, the function takes a new one for each block as its first argument.
+        """
+
+        def part(block: tuple[Array, Array]) -> Array:
+            keys = () if key is None else (noise.stream(key, block[0][0]),)
+            return self._apply(partial(function, *keys), *block)
+
         blocks, shares = self._blocks()
-        values = jax.lax.map(lambda block: self._apply(function, *block), (blocks, shares))
+        values = jax.lax.map(part, (blocks, shares))
         return values.reshape(blocks.size, *values.shape[2:])[: self.rows.shape[0]]
 
     def average(self, function: Callable[[Array], Array]) -> Array:
@@ -135,7 +156,7 @@ class Dataset(Pytree):
 
     def _apply(self, function: Callable[[Array], Array], index: Array, shares: Array) -> Array:
         present = shares > 0
-        values = function(jnp.where(present[:, None], self.rows[index], 0).astype(self.dtype))
+        values = function(self.take(index, present))
         return jnp.where(present.reshape(-1, *[1] * (values.ndim - 1)), values, 0)
 
 

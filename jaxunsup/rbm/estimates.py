@@ -16,7 +16,7 @@ from jaxunsup.core.pytree import Pytree
 from jaxunsup.rbm import ais, exact, noise
 from jaxunsup.rbm.data import Dataset
 from jaxunsup.rbm.masks import apply_mask, draw_mask
-from jaxunsup.rbm.model import RBM, marginal_energy
+from jaxunsup.rbm.model import RBM, Mask, marginal_energy
 
 _LEAST_EFFECTIVE_SHARE = 1 / 3
 _LARGEST_GAP = 1.0
@@ -49,10 +49,12 @@ class Question(Pytree):
     """The networks to score, one for each mask, and the rows to score them on.
 
     The answer is the mean over rows of `sign * log Z(size) - energies`, averaged over networks.
-    `rows` (networks, chains, columns) are where reverse AIS starts.
+    `rows` (networks, chains, columns) are where reverse AIS starts. `energy_error` is the standard
+    error of the mean energy, if that was sampled.
     """
 
     networks: RBM
+    masks: Mask | None
     base_bias: Array
     sizes: Array
     shares: Array
@@ -60,6 +62,7 @@ class Question(Pytree):
     rows: Any
     sign: int = struct.field(pytree_node=False)
     average: str | None = struct.field(pytree_node=False)
+    energy_error: Any = 0.0
 
 
 @partial(jax.jit, static_argnames=("average", "n_masks", "n_chains", "of_rows"))
@@ -80,12 +83,13 @@ def pose(
         bias = model.units.base_bias(data.average(model.encode), data.n_rows)
         base = model.replace(visible_bias=bias.astype(model.dtype))
 
-    def masked(number: Array) -> tuple[RBM, Array]:
+    def masked(number: Array) -> tuple[RBM, Mask | None, Array]:
         random = average in ("expected", "mixture")
         mask = draw_mask(noise.stream(noise.stream(key, 0), number), model) if random else None
-        return apply_mask(model, mask).replace(support=None), apply_mask(base, mask).visible_bias
+        network = apply_mask(model, mask).replace(support=None)
+        return network, mask, apply_mask(base, mask).visible_bias
 
-    networks, base_bias = jax.vmap(masked)(jnp.arange(n_masks))
+    networks, masks, base_bias = jax.vmap(masked)(jnp.arange(n_masks))
     sizes, shares = jnp.full(1, length, model.dtype), jnp.ones(1, model.dtype)
     energies, rows = jnp.zeros((n_masks, 1), model.dtype), None
     if data is not None and (of_rows or not model.units.replicated):
@@ -93,13 +97,15 @@ def pose(
         rows = data.batch(noise.stream(key, 1), 0, n_masks * n_reverse)
         rows = rows.reshape(n_masks, n_reverse, -1)
     if data is not None and of_rows:
-        each = jax.vmap(marginal_energy, (0, None), 1)
-        energies = data.map(lambda v: each(networks, model.encode(v))).T
+        each = jax.vmap(
+            lambda network, v: marginal_energy(network, network.encode(v)), (0, None), 1
+        )
+        energies = data.map(partial(each, networks)).T
         shares = data.shares.astype(model.dtype)
         if model.units.replicated:
             sizes = data.map(lambda v: model.units.size(model.encode(v)))
     sign = -1 if of_rows else 1
-    return Question(networks, base_bias, sizes, shares, energies, rows, sign, average)
+    return Question(networks, masks, base_bias, sizes, shares, energies, rows, sign, average)
 
 
 @jax.jit
@@ -130,7 +136,7 @@ _longest = jax.jit(jnp.max)
 
 
 def _over_masks(question: Question, log_z: Array) -> tuple[Array, Array]:
-    """The answer, given log Z (networks, sizes), and its error from the choice of masks."""
+    """The answer, given log Z (networks, sizes), and its error from all but log Z."""
     values = question.sign * log_z - question.energies
     if question.average == "mixture":
         mixed = annealing.log_mean_exp(values, 0)
@@ -139,7 +145,9 @@ def _over_masks(question: Question, log_z: Array) -> tuple[Array, Array]:
     else:
         influence = matmul(values, question.shares)
         value = influence.mean()
-    return value, influence.std() / math.sqrt(max(len(values) - 1, 1))
+    if len(values) == 1:  # With several masks, their spread already holds all other noise.
+        return value, jnp.asarray(question.energy_error, value.dtype)
+    return value, influence.std() / math.sqrt(len(values) - 1)
 
 
 @jax.jit
@@ -154,8 +162,8 @@ def _from_weights(question: Question, weights: ais.Weights, n_temperatures: Any)
     errors, effective = annealing.precision(
         matmul(used, jnp.exp(weights.forward - ladder[..., None]))
     )
-    if len(ladder) == 1:  # With several masks, their spread already holds the noise of AIS.
-        stderr = errors[0]
+    if len(ladder) == 1:
+        stderr = jnp.hypot(stderr, errors[0])
     n_chains = len(ladder) * weights.forward.shape[-1]
     converged = effective.sum() >= _LEAST_EFFECTIVE_SHARE * n_chains
 

@@ -7,10 +7,11 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array
 
+from jaxunsup.core.precision import matmul
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.rbm import noise
-from jaxunsup.rbm.arrays import like, softplus
-from jaxunsup.rbm.model import RBM, Hidden, Mask, hidden_input, visible_energy, visible_field
+from jaxunsup.rbm.arrays import gated, like, softplus
+from jaxunsup.rbm.model import RBM, Hidden, Mask, hidden_input, visible_field
 from jaxunsup.rbm.units import Layer, PerRow
 
 
@@ -97,10 +98,11 @@ class Tempered(Pytree):
     mask: Mask | None = None
 
     def log_density(self, chains: Chains, beta: Array) -> Array:
+        """It leaves out the terms that are the same at every beta."""
         t, beta = chains.statistics, like(chains.inputs[..., 0], beta)
-        base = visible_energy(self.model.replace(visible_bias=self.base_bias), t, Mask())
-        visible = base + beta * (visible_energy(self.model, t, self.mask) - base)
-        return softplus(beta[..., None] * chains.inputs).sum(-1) - visible
+        kept = gated(t, (self.mask or self.model.keep).visible)
+        lead = matmul(kept, self.model.visible_bias) - matmul(t, self.base_bias)
+        return softplus(beta[..., None] * chains.inputs).sum(-1) + beta * lead
 
     def sample_visible(self, key: Array, h: Hidden, size: PerRow, beta: Any) -> Chains:
         field = visible_field(self.model, h, self.mask)

@@ -13,6 +13,7 @@ from jaxunsup.core.checks import as_count
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.rbm import contrast, exact, gibbs, noise
 from jaxunsup.rbm.arrays import like
+from jaxunsup.rbm.contrast import Batch
 from jaxunsup.rbm.gibbs import Chains
 from jaxunsup.rbm.masks import draw_mask
 from jaxunsup.rbm.model import RBM, Mask, Parameters, hidden_log_density
@@ -42,18 +43,18 @@ class Sampler(Pytree):
         raise NotImplementedError
 
     def gradient(
-        self, key: Array, model: RBM, v: Array, shares: Array, particles: Particles, mask: Mask
+        self, key: Array, model: RBM, batch: Batch, particles: Particles
     ) -> tuple[Parameters, Particles]:
         """The gradient of -sum shares * log P(v | theta * m), and the particles to go on from."""
-        data = gibbs.chains_at(model, model.encode(v), mask)
+        data = batch.data
         # Rows take chains in order of size, so that a chain's size changes little between updates.
         rank = order = None
         if model.units.replicated and particles.hidden is not None:
             order = jnp.argsort(model.units.size(data.statistics))
             rank = jnp.argsort(order)
         particles = particles.replace(hidden=_reordered(particles.hidden, rank))
-        samples, hidden = self.draw(noise.stream(key, 0), model, data, particles, mask)
-        gradient = contrast.gradient(noise.stream(key, 1), model, v, data, samples, shares, mask)
+        samples, hidden = self.draw(noise.stream(key, 0), model, data, particles, batch.mask)
+        gradient = contrast.gradient(noise.stream(key, 1), model, batch, samples)
         particles = particles.replace(hidden=_reordered(hidden, order), count=particles.count + 1)
         return gradient, particles
 
@@ -127,9 +128,9 @@ class Exact(Sampler):
     """No sampling: the exact gradient, whose cost doubles with each unit of the smaller layer."""
 
     def gradient(
-        self, key: Array, model: RBM, v: Array, shares: Array, particles: Particles, mask: Mask
+        self, key: Array, model: RBM, batch: Batch, particles: Particles
     ) -> tuple[Parameters, Particles]:
-        return exact.exact_gradient(model, v, mask, shares), particles
+        return exact.exact_gradient(model, batch.v, batch.mask, batch.shares), particles
 
 
 @partial(jax.jit, static_argnames="n_steps")
@@ -153,7 +154,7 @@ def cd_gradient(
     v, shares = exact.row_shares(v, sample_weight, model.dtype)
     mask = mask or draw_mask(noise.stream(key, 2), model, len(v))
     sampler = ContrastiveDivergence(n_steps=n_steps)
-    return sampler.gradient(key, model, v, shares, Particles(), mask)[0]
+    return sampler.gradient(key, model, Batch.of(model, v, shares, mask), Particles())[0]
 
 
 def _reordered(hidden: Any, order: Array | None) -> Any:

@@ -4,13 +4,23 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jaxunsup.core.checks import Rows, as_array, as_rows, as_weights, check_memory, float_type
+from jaxunsup.core.checks import (
+    Rows,
+    as_array,
+    as_key,
+    as_rows,
+    as_weights,
+    check_memory,
+    float_type,
+)
 from jaxunsup.core.padding import pad_rows, padded_size
 from jaxunsup.rbm.data import Dataset, SparseRows
 from jaxunsup.rbm.model import RBM
+from jaxunsup.rbm.settings import as_units
 from jaxunsup.rbm.units import Units
 
 _BLOCK_ENTRIES = 2**22
@@ -24,6 +34,16 @@ def is_traced(*values: Any) -> bool:
 
 def _leaves(value: Any) -> list[Any]:
     return [value] if isinstance(value, list) else jax.tree.leaves(value)
+
+
+def key_for(key: Any, traced: bool) -> jax.Array:
+    """A key from a key or a seed, either of which may be traced."""
+    if not traced:
+        return as_key(key)
+    is_key = isinstance(key, jax.Array) and not (
+        key.shape == () and jnp.issubdtype(key.dtype, jnp.integer)
+    )
+    return key if is_key else jax.random.key(key)
 
 
 def as_model(name: str, model: Any) -> RBM:
@@ -51,13 +71,55 @@ def rows_for(name: str, x: Any, model: RBM) -> Rows:
     return rows
 
 
-def as_dataset(name: str, rows: Rows, units: Units, sample_weight: Any, dtype: Any) -> Dataset:
-    """The rows that count, padded to a standard size. Empty documents do not count."""
+def row_weights(name: str, rows: Rows, units: Units, sample_weight: Any) -> np.ndarray:
+    """The weight of each row, which is 0 for an empty document."""
     weights = as_weights(sample_weight, rows.shape[0])
     if units.replicated:
         weights = weights * (rows.sum(1, dtype=float) > 0)
         if not weights.any():
             raise ValueError(f"{name} has only empty documents; pass some words.")
+    return weights
+
+
+def dataset_for(
+    name: str, x: Any, model: RBM, sample_weight: Any = None, traced: bool = False
+) -> Dataset:
+    """Data that suits a given model. When traced, its values go unchecked."""
+    if traced:
+        return Dataset.of(x, sample_weight)
+    return as_dataset(name, rows_for(name, x, model), model.units, sample_weight, model.dtype)
+
+
+def validation_data(x: Any, data: Dataset, units: Units) -> Dataset | None:
+    """Rows, if any, that suit the model that is to be trained on `data`."""
+    if x is None:
+        return None
+    rows = as_rows("validation", x, data.rows.shape[1])
+    units.checked("validation", rows)
+    return as_dataset("validation", rows, units, None, data.dtype)
+
+
+def training_data(
+    x: Any, visible: Any, given: RBM | None, sample_weight: Any
+) -> tuple[Dataset, Units, int]:
+    """Data to train a new model or a `given` one on, its units, and their number."""
+    units = as_units("bernoulli" if visible is None else visible)
+    if given is None:
+        rows = as_rows("x", x)
+        units, dtype = units.checked("x", rows), float_type(rows)
+        n_visible = jax.eval_shape(units.encode, jax.ShapeDtypeStruct(rows.shape[1:], dtype)).size
+        return as_dataset("x", rows, units, sample_weight, dtype), units, n_visible
+    if visible is not None and type(units) is not type(given.units):
+        raise ValueError(
+            f"visible is {visible!r}, but the given model has {type(given.units).__name__} units; "
+            "leave visible out."
+        )
+    return dataset_for("x", x, given, sample_weight), given.units, given.n_visible
+
+
+def as_dataset(name: str, rows: Rows, units: Units, sample_weight: Any, dtype: Any) -> Dataset:
+    """The rows that count, padded to a standard size."""
+    weights = row_weights(name, rows, units, sample_weight)
     if not weights.all():
         rows, weights = rows[weights > 0], weights[weights > 0]
     n_rows, size = len(weights), padded_size(len(weights))
@@ -89,20 +151,25 @@ def _compact(rows: np.ndarray, dtype: Any) -> np.ndarray:
 def by_rows(function: Callable[..., jax.Array], model: RBM, v: Any, *args: Any) -> jax.Array:
     """`function(model, v, *args)`: as it is when traced, and else checked and in blocks of rows."""
     if is_traced(model, v, *args) or any(arg is not None for arg in args):
-        return function(model, jax.numpy.asarray(v), *args)
+        return function(model, jnp.asarray(v), *args)
     model = as_model("model", model)
+    return in_blocks(lambda rows: function(model, rows, *args), v, model, max(model.weights.shape))
+
+
+def in_blocks(function: Callable[[Any], jax.Array], v: Any, model: RBM, width: int) -> jax.Array:
+    """`function` of rows v that suit `model`, where its widest layer has `width` units."""
     if not sparse.issparse(v):
         v = as_array("v", v, 1, 2)
         if v.ndim == 1:
-            return jax.device_put(np.asarray(by_rows(function, model, v[None], *args))[0])
+            return jax.device_put(np.asarray(in_blocks(function, v[None], model, width))[0])
     rows = rows_for("v", v, model)
-    n_rows, width = rows.shape[0], max(model.n_visible, model.n_hidden)
+    n_rows = rows.shape[0]
     size = min(padded_size(n_rows), 1024 if 1024 * width <= _BLOCK_ENTRIES else 64)
 
     def block(first: int) -> np.ndarray:
         part: Any = rows[first : first + size]
         part = np.asarray(part.toarray() if sparse.issparse(part) else part, model.dtype)
-        return np.asarray(function(model, pad_rows(part, size), *args))[: len(part)]
+        return np.asarray(function(pad_rows(part, size)))[: len(part)]
 
     head = block(0)
     check_memory("The result", 2 * n_rows * head[:1].nbytes, "pass fewer rows at a time")

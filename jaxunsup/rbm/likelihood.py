@@ -4,7 +4,9 @@ Called directly, these check their input, and add temperatures until AIS has con
 `jit` or `vmap` they are pure, at a fixed budget.
 """
 
+import math
 import warnings
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,7 +14,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxunsup.core import loop
-from jaxunsup.core.checks import as_count, as_key, check_memory, check_option
+from jaxunsup.core.checks import as_count, check_memory, check_option
 from jaxunsup.core.precision import matmul
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.rbm import estimates, exact, inputs, noise
@@ -125,36 +127,33 @@ def _ask(
     key: Any, model: Any, x: Any, sample_weight: Any, length: Any, of_rows: bool, budget: Budget
 ) -> tuple[Estimate, Question]:
     traced = inputs.is_traced(key, model, x, sample_weight, length)
+    key, model = inputs.key_for(key, traced), model if traced else inputs.as_model("model", model)
     data = None
-    if traced:
-        key = key if isinstance(key, jax.Array) and not _is_seed(key) else jax.random.key(key)
-        if x is not None or of_rows:
-            data = Dataset.of(x, sample_weight)
-    else:
-        key, model = as_key(key), inputs.as_model("model", model)
-        if x is not None or of_rows:
-            rows = inputs.rows_for("x", x, model)
-            data = inputs.as_dataset("x", rows, model.units, sample_weight, model.dtype)
-        if length is not None:
-            as_count("length", length)
+    if x is not None or of_rows:
+        data = inputs.dataset_for("x", x, model, sample_weight, traced)
+    if length is not None and not traced:
+        as_count("length", length)
     if not of_rows and model.units.replicated == (length is None):
         raise ValueError(f"length is {length}; pass it for word counts, and only for them.")
     length = 1 if length is None else length
     estimate, question = measure(key, model, data, budget, traced, length, of_rows)
-    if not traced and not estimate.converged:
-        check = "" if question.rows is None else f", and reverse AIS gives {estimate.reverse:.2f}"
+    if not traced:
+        warn_unless_converged(estimate, 4)
+    return estimate, question
+
+
+def warn_unless_converged(estimate: Estimate, stacklevel: int) -> None:
+    """Warn at the user's line, which is `stacklevel` frames up."""
+    if not estimate.converged:
+        reverse = float(estimate.reverse)
+        check = "" if math.isnan(reverse) else f", and reverse AIS gives {reverse:.2f}"
         warnings.warn(
             f"AIS has not converged at {int(estimate.n_temperatures):,} temperatures: it gives "
             f"{estimate.value:.2f} with {estimate.effective_sample_size:.0f} effective chains"
             f"{check}. Pass a larger n_temperatures.",
             RuntimeWarning,
-            stacklevel=3,
+            stacklevel=stacklevel,
         )
-    return estimate, question
-
-
-def _is_seed(key: jax.Array) -> bool:
-    return key.shape == () and jnp.issubdtype(key.dtype, jnp.integer)
 
 
 def measure(
@@ -166,12 +165,17 @@ def measure(
     length: Any = 1,
     of_rows: bool = True,
     exact_cost: int = EXACT_COST,
+    pose: Callable[..., Question] = estimates.pose,
+    masked: bool = False,
 ) -> tuple[Estimate, Question]:
-    """The work of these functions, on a checked model and data."""
+    """The work of these functions, on a checked model and data.
+
+    A model that lies on other layers brings its own `pose`, and says whether they are `masked`.
+    """
     check_option("method", budget.method, ("auto", "exact", "ais"))
     averages = ("expected", "mixture", "mean_weights") if of_rows else ("expected", "mean_weights")
     check_option("average", budget.average, averages)
-    average = budget.average if model.keep.is_random else None
+    average = budget.average if masked or model.keep.is_random else None
     n_masks = as_count("n_masks", budget.n_masks, 2) if average in ("expected", "mixture") else 1
     n_chains = as_count("n_chains", budget.n_chains, 2)
     n_chains = n_chains if n_masks == 1 else max(8, -(-n_chains // n_masks))
@@ -183,7 +187,7 @@ def measure(
         entries = model.weights.size + n_rows + (n_chains + 256) * sum(model.weights.shape)
         check_memory("The estimate", 16 * n_masks * entries, "lower n_masks or n_chains")
 
-    question = estimates.pose(
+    question = pose(
         key,
         model,
         data,

@@ -10,7 +10,6 @@ from jaxtyping import Array
 from jaxunsup.rbm import noise
 from jaxunsup.rbm.arrays import gated
 from jaxunsup.rbm.model import RBM, Keep, Mask
-from jaxunsup.rbm.units import Bernoulli
 
 
 @partial(jax.jit, static_argnames="n_rows")
@@ -24,7 +23,7 @@ def draw_mask(key: Array, model: RBM, n_rows: int | None = None) -> Mask:
     (10, 4)
     """
     keep = model.keep
-    if keep.visible is not None and not isinstance(model.units, Bernoulli):
+    if keep.visible is not None and not model.units.maskable:
         raise ValueError(
             f"Visible masks need Bernoulli units, not {type(model.units).__name__}; "
             "leave visible_keep_rate out."

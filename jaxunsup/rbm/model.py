@@ -89,12 +89,11 @@ class RBM(Pytree):
     @property
     def parameters(self) -> Parameters:
         """The part to give an optimizer: no keep rates, and no standardisation."""
-        learned = {name: getattr(self.units, name) for name in self.units.learned}
-        return Parameters(self.weights, self.visible_bias, self.hidden_bias, learned)
+        return Parameters(self.weights, self.visible_bias, self.hidden_bias, self.units.parameters)
 
     def with_parameters(self, parameters: Parameters) -> "RBM":
         """This model with other parameters."""
-        units = self.units.replace(**parameters.units)
+        units = self.units.with_parameters(parameters.units)
         return dataclasses.replace(self, **{**parameters._asdict(), "units": units})
 
     def encode(self, v: Any) -> Layer:
@@ -103,6 +102,11 @@ class RBM(Pytree):
         if v.shape[-1:] != (n_columns,):
             raise ValueError(f"v has shape {v.shape}, but the model takes {n_columns} columns.")
         return self.units.encode(jnp.asarray(v, self.dtype))
+
+    def observe(self, v: Any, mask: Mask | None = None) -> tuple[Layer, Hidden]:
+        """The statistics of rows of data, and the input that they give the hidden units."""
+        t = self.encode(v)
+        return t, hidden_input(self, t, mask)
 
 
 def hidden_input(model: RBM, t: Layer, mask: Mask | None = None) -> Hidden:

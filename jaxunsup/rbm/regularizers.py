@@ -40,6 +40,10 @@ class Regularizer(Pytree):
         """Any differentiable addition to the loss, for a batch whose row weights sum to 1."""
         return 0.0
 
+    @property
+    def has_penalty(self) -> bool:
+        return type(self).penalty is not Regularizer.penalty
+
     def check(self) -> None:
         """On the host: refuse settings that are out of range."""
 

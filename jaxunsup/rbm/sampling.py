@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxunsup.core import loop
-from jaxunsup.core.checks import as_array, as_count, as_key, check_memory
+from jaxunsup.core.checks import as_array, as_count, check_memory
 from jaxunsup.core.padding import pad_rows
 from jaxunsup.rbm import gibbs, inputs, noise
 from jaxunsup.rbm.masks import draw_mask
@@ -40,12 +40,8 @@ def sample(
     """
     traced = inputs.is_traced(key, model, length)
     model = model if traced else inputs.as_model("model", model)
-    if model.units.replicated == (length is None):
-        raise ValueError(f"length is {length}; pass it for word counts, and only for them.")
-    size = 1 if length is None else length if traced else as_count("length", length)
-    shape = as_count("n_samples", n_samples), model.units.n_columns(model.n_visible)
-    if not traced:
-        check_memory("The sample", 12 * shape[0] * shape[1], "lower n_samples")
+    size = checked_size(model, n_samples, length, traced)
+    shape = int(n_samples), model.units.n_columns(model.n_visible)
     blank = np.broadcast_to(np.asarray(np.nan, model.dtype), shape)
     return _complete(key, model, blank, size, n_steps, traced, progress)
 
@@ -70,21 +66,36 @@ def impute(key: Any, model: Any, x: Any, *, n_steps: Any = 1000, progress: bool 
     return _complete(key, model, x.astype(model.dtype), 1, n_steps, traced, progress)
 
 
+def checked_size(model: RBM, n_samples: Any, length: Any, traced: bool) -> Any:
+    """The number of draws in each row of a sample, if the request is valid."""
+    if model.units.replicated == (length is None):
+        raise ValueError(f"length is {length}; pass it for word counts, and only for them.")
+    n_bytes = 12 * as_count("n_samples", n_samples) * model.units.n_columns(model.n_visible)
+    if not traced:
+        check_memory("The sample", n_bytes, "lower n_samples")
+    return 1 if length is None else length if traced else as_count("length", length)
+
+
+def block_rows(model: RBM, n_rows: int) -> int:
+    """How many of `n_rows` to draw at once, since each may need a weight mask of its own."""
+    most = _BLOCK_ROWS if model.keep.weights is None else _BLOCK_MASK_ENTRIES // model.weights.size
+    return max(1, min(_BLOCK_ROWS, n_rows, most))
+
+
 def _complete(
     key: Any, model: RBM, x: Any, size: Any, n_steps: Any, traced: bool, progress: bool
 ) -> Array:
-    """Fill in x block by block, since each row may need a weight mask of its own."""
+    """Fill in x block by block."""
     n_steps, (n_rows, n_columns) = as_count("n_steps", n_steps), x.shape
-    block = min(_BLOCK_ROWS, 1 << (n_rows - 1).bit_length())
+    block = block_rows(model, 1 << (n_rows - 1).bit_length())
     if model.keep.weights is not None:
-        block = min(block, max(1, _BLOCK_MASK_ENTRIES // model.weights.size))
         model = model.replace(keep=model.keep.replace(n_weight_masks=block))
-    n_blocks = -(-n_rows // block)
+    key, n_blocks = inputs.key_for(key, traced), -(-n_rows // block)
     run: Callable[..., loop.Outcome] = loop.run
     if traced:
         x = jnp.pad(x, ((0, -n_rows % block), (0, 0)))
     else:
-        key, x = as_key(key), pad_rows(x, n_blocks * block)
+        x = pad_rows(x, n_blocks * block)
         run = partial(loop.drive, progress=progress, label="Sampling")
     state = x.reshape(n_blocks, block, n_columns), np.zeros((), np.int32)
     filled = run(_fill_block, key, state, [n_blocks], (model, size, n_steps)).state[0]
@@ -100,14 +111,14 @@ def _fill_block(
     mask = draw_mask(noise.stream(key, 0), model, len(x))
     path = gibbs.Tempered(model, model.visible_bias, mask)
 
-    def filled(chains: gibbs.Chains) -> Array:
-        return jnp.where(jnp.isnan(x), units.decode(chains.statistics), x)
+    def filled(t: Array) -> Array:
+        return jnp.where(jnp.isnan(x), units.decode(t), x)
 
-    def sweep(count: Array, v: Array) -> Array:
+    def sweep(count: Array, t: Array) -> Array:
         beta = jnp.minimum(1, 2 * (count + 1) / n_steps)
-        chains = gibbs.chains_at(model, model.encode(v), mask)
-        return filled(path.transition(noise.stream(key, count + 2), chains, beta))
+        chains = gibbs.chains_at(model, units.reencode(t, filled(t)), mask)
+        return path.transition(noise.stream(key, count + 2), chains, beta).statistics
 
     first = path.start(noise.stream(key, 1), jnp.full(len(x), size, model.dtype))
-    v = jax.lax.fori_loop(0, n_steps, sweep, filled(first))
+    v = filled(jax.lax.fori_loop(0, n_steps, sweep, first.statistics))
     return (blocks.at[number].set(v), number + 1), None

@@ -9,7 +9,7 @@ import optax
 from flax import struct
 from jaxtyping import Array
 
-from jaxunsup.core.checks import as_count, as_number, check_option
+from jaxunsup.core.checks import as_count, as_number, check_fields, check_option
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.rbm.gradients import ContrastiveDivergence, Persistent, Sampler, Tempering
 from jaxunsup.rbm.model import RBM
@@ -55,6 +55,14 @@ class Settings(Pytree, kw_only=True):
     centred: bool = struct.field(pytree_node=False, default=True)
     averaged: bool = struct.field(pytree_node=False, default=True)
 
+    @classmethod
+    def checked(cls, **options: Any) -> "Settings":
+        """On the host: settings from the options of a front door."""
+        check_fields(cls, options)
+        settings = cls(**options)
+        settings.check()
+        return settings
+
     def check(self) -> None:
         """On the host: refuse settings that are out of range."""
         as_count("batch_size", self.batch_size)
@@ -63,11 +71,7 @@ class Settings(Pytree, kw_only=True):
             as_count("epochs", self.epochs)
         if self.learning_rate is not None:
             as_number("learning_rate", self.learning_rate, above=True)
-        if not callable(self.optimizer):
-            raise TypeError(
-                f"optimizer must be a function of the learning rate, got a "
-                f"{type(self.optimizer).__name__}; pass optax.adam, not optax.adam(0.01)."
-            )
+        check_factory(self.optimizer)
         if not isinstance(self.sampler, Sampler | None):
             raise TypeError(
                 "sampler must be None, rbm.Persistent(), rbm.ContrastiveDivergence(), "
@@ -77,6 +81,15 @@ class Settings(Pytree, kw_only=True):
             self.sampler.check()
         for part in members(self.regularizer):
             part.check()
+
+
+def check_factory(optimizer: Any) -> None:
+    """Refuse an optimizer that is already built."""
+    if not callable(optimizer):
+        raise TypeError(
+            f"optimizer must be a function of the learning rate, got a "
+            f"{type(optimizer).__name__}; pass optax.adam, not optax.adam(0.01)."
+        )
 
 
 def as_units(visible: Any) -> Units:
@@ -118,6 +131,6 @@ def n_updates(settings: Settings, n_rows: Any, model: RBM) -> Any:
         return settings.epochs * an_epoch
     least, most = (jnp.minimum, jnp.maximum) if isinstance(n_rows, jax.Array) else (min, max)
     width = max(model.n_hidden, 50)
-    budget = least(n_rows, 100 * width) * (30 if model.units.replicated else 200) // width
+    budget = least(n_rows, 100 * width) * (60 if model.units.replicated else 200) // width
     floor = min(max(300_000 // model.weights.size, 200), 4000)
     return most(most(budget, floor), an_epoch)

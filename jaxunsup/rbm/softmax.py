@@ -10,7 +10,7 @@ from flax import struct
 from jaxtyping import Array, Float
 from scipy import sparse
 
-from jaxunsup.core.checks import Rows, as_count, check_memory
+from jaxunsup.core.checks import Rows, as_count, as_number, check_memory
 from jaxunsup.core.precision import matmul
 from jaxunsup.rbm import noise
 from jaxunsup.rbm.arrays import like, ragged_table
@@ -24,7 +24,12 @@ class ReplicatedSoftmax(Units):
 
     The hidden bias is multiplied by C, and each length has its own Z. Probabilities are those of
     the word sequence, with no multinomial coefficient.
+
+    Training adds an L2 penalty of `shrinkage` * hidden units * words in the mean document. Without
+    it, long documents get modes that no training chain visits, and the likelihood collapses.
     """
+
+    shrinkage: Any = 8e-7
 
     replicated = True
 
@@ -46,7 +51,11 @@ class ReplicatedSoftmax(Units):
         smoothed = mean + 0.5 / count
         return jnp.log(smoothed / smoothed.sum())
 
+    def built_in_l2(self, size: Any, n_hidden: int) -> Any:
+        return self.shrinkage * n_hidden * size
+
     def checked(self, name: str, x: Rows) -> Units:
+        as_number("shrinkage", self.shrinkage)
         _check_whole(name, x, "word counts", "round the values")
         if (longest := x.sum(1, dtype=float).max()) > _MAX_WORDS:
             raise ValueError(

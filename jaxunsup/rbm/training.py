@@ -13,14 +13,13 @@ from jaxunsup.core import loop
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.rbm import noise, updates
 from jaxunsup.rbm.data import Dataset
-from jaxunsup.rbm.gradients import Sampler
 from jaxunsup.rbm.model import RBM
 from jaxunsup.rbm.regularizers import Regularizer, Terms, combine, members
 from jaxunsup.rbm.scores import squared_errors
 from jaxunsup.rbm.settings import Settings, as_units, n_updates
 from jaxunsup.rbm.updates import State
 
-Metrics = Callable[[RBM], dict[str, Any]]
+Metrics = Callable[[Any], dict[str, Any]]
 
 DEFAULT_RECORDS = 25
 MOST_RECORDS = 500
@@ -35,10 +34,10 @@ class Trained(Pytree):
     `status` is a `Status`. A run that diverged holds its last sound state.
     """
 
-    model: RBM
-    history: dict[str, Any]
+    model: Any
+    history: Any
     status: Any
-    sampler: Sampler
+    sampler: Any
     learning_rate: Any
 
 
@@ -81,7 +80,19 @@ def _train(
     metrics: Metrics | None,
 ) -> Trained:
     model = updates.first_model(key, data, n_hidden, units, first_fit or start)
-    return summarize(run_stages(key, data, model, settings, first_fit is not None, metrics))
+    return from_model(key, data, model, settings, first_fit is not None, metrics)
+
+
+def from_model(
+    key: Array,
+    data: Dataset,
+    model: RBM,
+    settings: Settings,
+    is_first_fit: bool = False,
+    metrics: Metrics | None = None,
+) -> Trained:
+    """`train`, given the model to begin with."""
+    return summarize(run_stages(key, data, model, settings, is_first_fit, metrics))
 
 
 def run_stages(

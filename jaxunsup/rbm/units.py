@@ -33,6 +33,15 @@ class Units(Pytree):
     """The fields that the optimizer moves."""
     replicated: ClassVar[bool] = False
     """Whether a row is the sum of a varying number of draws, its size."""
+    maskable: ClassVar[bool] = False
+    """Whether a unit can be dropped."""
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.learned}
+
+    def with_parameters(self, parameters: dict[str, Any]) -> "Units":
+        return self.replace(**parameters)
 
     def log_normalizer(self, field: Layer) -> PerRow:
         """log sum_v exp(log_base(t) + t.field), for one draw."""
@@ -54,6 +63,10 @@ class Units(Pytree):
         """The rows of data that have these statistics."""
         return t
 
+    def reencode(self, t: Layer, v: Float[Array, "*batch columns"]) -> Layer:
+        """The statistics t, with those that the data determines taken from rows v."""
+        return self.encode(v)
+
     def log_base(self, t: Layer) -> PerRow:
         """The log density that does not depend on the field, in the units of the data."""
         return jnp.zeros_like(t[..., 0])
@@ -70,6 +83,10 @@ class Units(Pytree):
         """The mean over columns of the squared error of an estimate of t."""
         return jnp.mean((self.decode(t) - self.decode(estimate)) ** 2, -1)
 
+    def built_in_l2(self, size: Any, n_hidden: int) -> Any:
+        """The strength of an L2 penalty that training always adds, given the rows' mean size."""
+        return None
+
     def n_columns(self, n_visible: int) -> int:
         """The width of the data for this many statistics."""
         return n_visible
@@ -85,6 +102,8 @@ class Units(Pytree):
 
 class Bernoulli(Units):
     """Binary units, with P(v = 1 | h) = sigmoid(b + W h). Values between train as probabilities."""
+
+    maskable = True
 
     def log_normalizer(self, field: Layer) -> PerRow:
         return softplus(field).sum(-1)

@@ -12,6 +12,7 @@ from jaxunsup.core.precision import matmul
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.rbm import gibbs, noise
 from jaxunsup.rbm.arrays import gated, like
+from jaxunsup.rbm.contrast import Batch
 from jaxunsup.rbm.data import Dataset
 from jaxunsup.rbm.exact import row_shares
 from jaxunsup.rbm.gradients import Particles, Sampler
@@ -109,7 +110,9 @@ def begin(key: Array, data: Dataset, model: RBM, terms: Terms, settings: Setting
         keep=terms.keep if terms.keep.is_random else model.keep,
         support=support,
     )
-    terms = Terms(l1=terms.l1, l2=terms.l2)
+    mean = data.average(model.encode)
+    built_in = model.units.built_in_l2(model.units.size(mean), model.n_hidden)
+    terms = combine(Terms(l1=terms.l1, l2=terms.l2), Terms(l2=built_in))
     t = model.encode(data.batch(noise.stream(key, 1), 0, settings.batch_size))
     inputs, size = gibbs.chains_at(model, t).inputs, model.units.size(t)
     offset = t.sum(0) / jnp.maximum(size.sum(), 1)
@@ -119,7 +122,7 @@ def begin(key: Array, data: Dataset, model: RBM, terms: Terms, settings: Setting
         rate = default_learning_rate(deviation, model.n_hidden)
     sampler = settings.sampler or default_sampler(model)
     hidden = gibbs.sample_hidden(noise.stream(key, 2), inputs)
-    base_bias = model.units.base_bias(data.average(model.encode), data.n_rows).astype(model.dtype)
+    base_bias = model.units.base_bias(mean, data.n_rows).astype(model.dtype)
     return State(
         model=model,
         average=model.parameters if settings.averaged else None,
@@ -161,14 +164,12 @@ def step(
             f"batch has {len(v)} rows, but batch_size was {chains.shape[-2]} at init; match them."
         )
     mask = mask or draw_mask(noise.stream(key, 0), model, len(v))
-    gradient, particles = state.sampler.gradient(
-        noise.stream(key, 1), model, v, shares, state.particles, mask
-    )
+    seen = Batch.of(model, v, shares, mask)
+    gradient, particles = state.sampler.gradient(noise.stream(key, 1), model, seen, state.particles)
     for part in members(settings.regularizer):
-        gradient = _add_penalty(gradient, part, model, v, shares)
+        gradient = _add_penalty(gradient, part, model, seen.v, shares)
 
-    data = gibbs.chains_at(model, model.encode(v), mask)
-    activity = matmul(shares, gated(jax.nn.sigmoid(data.inputs), mask.hidden))
+    activity = matmul(shares, gated(jax.nn.sigmoid(seen.data.inputs), mask.hidden))
     if settings.centred:
         gradient = _centre(gradient, state)
     gradient = gradient._replace(weights=gated(gradient.weights, model.support))
@@ -179,7 +180,7 @@ def step(
     change = change._replace(weights=gated(change.weights, model.support))
     if settings.centred:
         change = _uncentre(change, state)
-        state = _follow_means(state, data.statistics, activity, shares)
+        state = _follow_means(state, seen.data.statistics, activity, shares)
 
     model = model.with_parameters(optax.apply_updates(model.parameters, change))
     if state.average is not None:  # Update n counts in proportion to n^power.
@@ -199,9 +200,8 @@ def _optimizer(settings: Settings, rate: Any, terms: Terms) -> optax.GradientTra
 def _add_penalty(
     gradient: Parameters, part: Regularizer, model: RBM, v: Array, shares: Array
 ) -> Parameters:
-    if type(part).penalty is Regularizer.penalty:
+    if not part.has_penalty:
         return gradient
-    v = v.astype(model.dtype)
     extra = jax.grad(lambda p: part.penalty(model.with_parameters(p), v, shares))(model.parameters)
     return jax.tree.map(jnp.add, gradient, extra)
 

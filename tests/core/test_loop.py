@@ -12,6 +12,10 @@ def walk(key, x, growth):
     return growth * x + jax.random.normal(key), None
 
 
+def tick(key, count):
+    return count + 1, None
+
+
 def record(x):
     return {"x": x}
 
@@ -42,20 +46,30 @@ def test_drive_returns_at_once_on_divergence():
     assert np.isfinite(outcome.state)
 
 
-def test_drive_stops_when_told():
-    outcome = loop.drive(walk, KEY, jnp.zeros(()), [4, 8], (0.5,), should_stop=lambda *_: True)
-    assert (outcome.count, outcome.status) == (4, loop.Status.STOPPED)
+@pytest.mark.parametrize(
+    ("scores", "error", "ends_at", "kept"),
+    [([1, 3, 2, 2, 9], 0, 4, 2), ([1, 3, 2, 2, 0], 1, 5, 4), ([1, 3, 2, 4, 5], 0, 5, 5)],
+)
+def test_early_stopping_keeps_the_last_state_before_a_clear_fall(scores, error, ends_at, kept):
+    def observe(count):
+        return {"validation": scores[count - 1], "validation_error": error}
+
+    outcome = loop.drive(tick, KEY, jnp.array(0), [1, 2, 3, 4, 5], observe=observe, patience=2)
+    assert (outcome.count, outcome.state) == (ends_at, kept)
+    assert outcome.status == (loop.Status.STOPPED if ends_at < 5 else loop.Status.FINISHED)
 
 
 def test_ctrl_c_carries_the_work_so_far():
-    def interrupt(state, record):
-        raise KeyboardInterrupt
+    def observe(count):
+        if count == 8:
+            raise KeyboardInterrupt
+        return record(count)
 
     with pytest.raises(KeyboardInterrupt) as caught:
-        loop.drive(walk, KEY, jnp.zeros(()), [4, 8], (0.5,), observe=record, should_stop=interrupt)
-    outcome = caught.value.outcome
-    assert (outcome.count, outcome.status) == (4, loop.Status.INTERRUPTED)
-    assert outcome.state == outcome.history["x"][0] != 0
+        loop.drive(tick, KEY, jnp.array(0), [4, 8, 12], observe=observe)
+    outcome = caught.value.result
+    assert (outcome.count, outcome.state, outcome.status) == (8, 8, loop.Status.INTERRUPTED)
+    assert outcome.history["x"].tolist() == [4]
 
 
 def test_new_lengths_and_values_do_not_retrace():

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from jaxunsup import rbm
+from jaxunsup.rbm.contrast import Batch
 from tests.rbm import truth
 from tests.rbm.truth import KEY, KINDS, flat
 
@@ -112,7 +113,9 @@ def test_persistent_chains_settle_on_the_exact_gradient(kind, sampler):
 
     def settle(key):
         def update(particles, key):
-            return sampler.gradient(key, model, v, shares, particles, rbm.Mask())[::-1]
+            return sampler.gradient(key, model, Batch.of(model, v, shares, rbm.Mask()), particles)[
+                ::-1
+            ]
 
         gradients = jax.lax.scan(update, first, jax.random.split(key, 300))[1]
         return jax.tree.map(lambda x: x[200:].mean(0), gradients)

@@ -1,0 +1,119 @@
+"""A stack of RBMs, and the upward pass through it: what the DBN and the DBM share.
+
+Layer i is `layers[i]`, the RBM whose hidden units are the (i + 1)th layer above the data.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxunsup.core.checks import as_count
+from jaxunsup.core.pytree import Pytree
+from jaxunsup.rbm import inputs
+from jaxunsup.rbm.arrays import like
+from jaxunsup.rbm.model import RBM, Mask, mean_features, visible_field
+from jaxunsup.rbm.units import Bernoulli
+
+
+class Stack(Pytree):
+    """RBMs from the bottom up. The hidden units of each are the visible units of the next."""
+
+    layers: Sequence[RBM]
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of units in each hidden layer."""
+        return tuple(layer.n_hidden for layer in self.layers)
+
+    def feedback(self, v: Array) -> tuple[Array, ...]:
+        """For each hidden layer that hears from the one above, the means of that one."""
+        return ()
+
+    def check(self) -> None:
+        """Refuse layers that do not fit together. It reads shapes only, so it works when traced."""
+        if not self.layers:
+            raise ValueError("The model has no layers; give it at least one RBM.")
+        for number, (lower, layer) in enumerate(pairwise(self.layers), 1):
+            if layer.n_visible != lower.n_hidden:
+                raise ValueError(
+                    f"Layer {number} has {layer.n_visible} visible units, but layer {number - 1} "
+                    f"has {lower.n_hidden} hidden units; they must be the same units."
+                )
+            if not isinstance(layer.units, Bernoulli):
+                raise TypeError(
+                    f"Layer {number} has {type(layer.units).__name__} units; only layer 0 may "
+                    "have units other than Bernoulli."
+                )
+
+
+S = TypeVar("S", bound=Stack)
+
+
+def as_stack(name: str, model: Any, kind: type[S], traced: bool = False) -> S:
+    """A checked model of the given kind. An RBM is a stack of one layer."""
+    if isinstance(model, RBM):
+        model = kind((model,))
+    if not isinstance(model, kind):
+        wanted = "an RBM, DBN or DBM" if kind is Stack else f"a {kind.__name__}"
+        hint = "its .model" if hasattr(model, "model") else "one from fit(...).model"
+        raise TypeError(f"{name} must be {wanted}, got a {type(model).__name__}; pass {hint}.")
+    layers = tuple(
+        layer if traced else inputs.as_model(f"{name}.layers[{number}]", layer)
+        for number, layer in enumerate(model.layers)
+    )
+    model = model.replace(layers=layers)
+    model.check()
+    return model
+
+
+def hearing(layer: RBM, upper: RBM, above: Array) -> RBM:
+    """`layer` with a hidden bias for each row, which includes the input from the means above."""
+    field = visible_field(upper, above, Mask(weights=upper.keep.weights))
+    return layer.replace(hidden_bias=field + like(field, layer.hidden_bias))
+
+
+def upward(model: Stack, v: Array) -> list[tuple[RBM, Array]]:
+    """For each layer from the bottom up: the layer as it hears from above, and its hidden means."""
+    t, feedback, passed = model.layers[0].encode(v), model.feedback(v), []
+    for number, layer in enumerate(model.layers):
+        if number < len(feedback):
+            layer = hearing(layer, model.layers[number + 1], feedback[number])
+        t = mean_features(layer, t)
+        passed.append((layer, t))
+    return passed
+
+
+@partial(jax.jit, static_argnames="depth")
+def means(model: Stack, v: Array, depth: int = 0) -> Array:
+    """`features` without the checks. Depth 0 stands for the top."""
+    return upward(model, v)[depth - 1][1]
+
+
+def features(model: Any, v: Any, depth: Any = None) -> Array:
+    """E[h | v] of the hidden layer at `depth`, counted from 1: by default, the top one.
+
+    The result is (rows, units), averaged over the model's masks. A DBN passes each layer's means
+    to the next (eq. 22), and a DBM settles by mean field. It also works under `jit` and `vmap`.
+
+    >>> layer = RBM(jnp.zeros((2, 2)), jnp.zeros(2), jnp.zeros(2))
+    >>> features(Stack((layer, layer)), [[1, 0]], depth=1).tolist()
+    [[0.5, 0.5]]
+    """
+    model = as_stack("model", model, Stack, inputs.is_traced(model, v))
+    depth = len(model.layers) if depth is None else as_count("depth", depth)
+    if depth > len(model.layers):
+        raise ValueError(f"depth is {depth}; use 1 to {len(model.layers)}, the number of layers.")
+    return by_rows(lambda rows: means(model, rows, depth), model, v)
+
+
+def by_rows(function: Callable[[Any], Array], model: Stack, v: Any, *others: Any) -> Array:
+    """`function(v)`: as it is if anything is traced, and else checked and in blocks of rows."""
+    if inputs.is_traced(model, v, *others):
+        return function(jnp.asarray(v))
+    bottom = model.layers[0]
+    return inputs.in_blocks(function, v, bottom, max(bottom.n_visible, *model.sizes))

@@ -1,0 +1,1 @@
+from tests.rbm.conftest import _quick_compiles  # noqa: F401
