@@ -6,8 +6,6 @@ Every setting here was chosen on validation rows.
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from experiments.benchmarks import rbm_judges as judges
 from experiments.benchmarks.harness import Report, Target, compare
 from experiments.benchmarks.rbm_contenders import Call, Data, dataset
@@ -40,7 +38,11 @@ def _bounds(data: Data, model: Any) -> dict[str, float]:
     estimate = deep.dbm.lower_bound(0, model, x, n_temperatures=20_000, progress=False)
     own = {"AIS": estimate.value, "its error": estimate.stderr, "reverse AIS": estimate.reverse}
     layers = [layer.parameters[:3] for layer in model.layers]
-    return judges.dbm_bound(data, layers) | own | {"top deviation": deep.features(model, x).std(0).mean()}
+    return (
+        judges.dbm_bound(data, layers)
+        | own
+        | {"top deviation": deep.features(model, x).std(0).mean()}
+    )
 
 
 def bench_dbm() -> Report:

@@ -137,18 +137,12 @@ def _perplexity(data: Data, result: Any) -> dict[str, float]:
     return {"perplexity": estimate.value, "error": estimate.stderr, "reverse": estimate.reverse}
 
 
-def _topics() -> Data:
-    from jaxunsup import rbm
-
-    return {"visible": "replicated_softmax", "epochs": 60, "regularizer": rbm.L2(strength=3e-3)}
-
-
 def bench_perplexity() -> Report:
-    """The replicated softmax with 50 units, beside LDA with 50 topics, on 20 Newsgroups.
+    """The default replicated softmax with 50 units, beside LDA with 50 topics, on 20 Newsgroups.
 
     Both are scored on the probability of the word sequences of every fifth test document.
     """
-    ours = partial(contenders.jaxunsup, 50, _topics)
+    ours = partial(contenders.jaxunsup, 50, partial(dict, visible="replicated_softmax"))
     news = partial(dataset, "text/20newsgroups_2000")
     runs = compare(news, {"jaxunsup": ours, "scikit-learn LDA": _lda}, _perplexity, 0)
     value, peer = (run.scores["perplexity"] for run in runs.values())

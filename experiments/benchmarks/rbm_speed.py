@@ -16,7 +16,7 @@ PENALTIES = "L2", "L1", "AdaptiveL1", "Pruning"
 MASKS = "Dropout", "PartialDropout", "DropConnect", "PartialDropConnect"
 
 
-def _sgd_epoch(rate: float, sampler: str = "Persistent", **options: Any) -> Data:
+def sgd_epoch(rate: float, sampler: str = "Persistent", **options: Any) -> Data:
     """The peers' algorithm: plain SGD on the uncentred gradient, at a constant rate."""
     import optax
 
@@ -34,7 +34,7 @@ def _epoch(
     visible: str = "bernoulli",
     rate: float = 0.05,
 ) -> Report:
-    ours = partial(_sgd_epoch, rate, batch_size=batch_size, visible=visible)
+    ours = partial(sgd_epoch, rate, batch_size=batch_size, visible=visible)
     peers = {
         "plain PyTorch": partial(contenders.plain_pytorch, visible, n_hidden, batch_size, rate),
         "tuned PyTorch": partial(contenders.tuned_pytorch, visible, n_hidden, batch_size, rate),
@@ -99,7 +99,7 @@ def bench_regularizers() -> Report:
 def _masked(name: str) -> Data:
     from jaxunsup import rbm
 
-    return _sgd_epoch(0.05, "ContrastiveDivergence", regularizer=getattr(rbm, name)(keep_rate=0.9))
+    return sgd_epoch(0.05, "ContrastiveDivergence", regularizer=getattr(rbm, name)(keep_rate=0.9))
 
 
 def bench_masks() -> Report:

@@ -32,6 +32,7 @@ from jaxunsup.core.checks import (
     check_memory,
     float_type,
 )
+from jaxunsup.core.devices import n_shards
 from jaxunsup.core.padding import SMALL, pad_rows, padded_size
 
 MERGED_ROWS = 100_000
@@ -92,21 +93,20 @@ def exact_operator(points: Points) -> Affinity:
 
 
 def _fits(n: int, dtype: np.dtype) -> bool:
-    return n <= 2**15 and n * n * dtype.itemsize < available_memory() / 3
+    return n <= 2**15 and n * n * dtype.itemsize / n_shards() < available_memory() / 3
 
 
 def _for_device(source: HostPoints, dtype: np.dtype) -> Points | None:
     """Padded points, unless the host does better: on few, sparse or very scattered points."""
-    x, kernel, radial = unpack(source.x), source.kernel, isinstance(source.kernel, Radial)
-    n = x.shape[0]
-    if sparse.issparse(x) or (radial and n <= SMALL):
+    x, kernel, n = unpack(source.x), source.kernel, len(source.weights)
+    if sparse.issparse(x):
         return None
     x = densify(shift(x, source.origin, dtype=dtype))
     if isinstance(kernel, Radial):
         # Rounding spoils a difference in proportion to the radius, and a product to its square.
         limit = (1e-3 / np.finfo(dtype).eps) ** (2 if x.shape[1] <= FEW_DIMENSIONS else 1)
         far = np.sum(~(squared_norms(x / dtype.type(kernel.sigma)) < limit))
-        if far > (0 if _fits(n, dtype) else n // 100):
+        if n <= SMALL or far > (0 if _fits(n, dtype) else n // 100):
             return None
     size = padded_size(n)
     # Padding repeats a point, since a user's function may be undefined at the origin.
@@ -126,7 +126,7 @@ def _on_host(source: HostPoints, dtype: np.dtype) -> Affinity:
         # Subnormal numbers are slow to make, and the device would flush them to 0.
         gram = np.exp(logs, out=np.zeros_like(logs), where=~(logs < np.log(np.finfo(dtype).tiny)))
         matrix[:n][span, :n] = weights[span, None] * gram * weights
-    return jax.device_put(dense_operator(matrix, weights, 0 if source.kernel.definite else -1))
+    return dense_operator(matrix, weights, 0 if source.kernel.definite else -1)
 
 
 def _check_width(aff: Prepared, x: Rows, kernel: Radial) -> None:

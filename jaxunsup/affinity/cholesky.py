@@ -10,8 +10,9 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from jaxunsup.affinity.kernels import as_kernel
 from jaxunsup.affinity.operators import Affinity
 from jaxunsup.affinity.sources import Points, centered_points
-from jaxunsup.affinity.tiles import map_tiles
-from jaxunsup.core.precision import matmul
+from jaxunsup.affinity.tiles import map_split_tiles, map_tiles
+from jaxunsup.core.devices import check_shares, gathered, split, whole
+from jaxunsup.core.precision import einsum, matmul
 from jaxunsup.core.pytree import Pytree
 
 TRUSTED_RESIDUAL = 1e-3
@@ -40,20 +41,20 @@ class LowRank(Affinity):
         return self.residual <= TRUSTED_RESIDUAL
 
     def multiply(self, block: Float[Array, "n k"]) -> Float[Array, "n k"]:
-        return matmul(self.factor, matmul(block.T, self.factor).T)
+        return gathered(matmul(self.factor, matmul(split(block).T, self.factor).T))
 
     def premultiply(self, block: Float[Array, "k n"]) -> Float[Array, "k n"]:
-        return matmul(matmul(block, self.factor), self.factor.T)
+        return gathered(matmul(matmul(split(block, 1), self.factor), self.factor.T), 1)
 
     def diagonal(self) -> Float[Array, " n"]:
-        return jnp.einsum("nr,nr->n", self.factor, self.factor, precision="highest")
+        return gathered(einsum("nr,nr->n", self.factor, self.factor))
 
     def rows(self, indices: Int[Array, " m"]) -> Float[Array, "m n"]:
-        return matmul(self.factor[indices], self.factor.T)
+        return gathered(matmul(self.factor[whole(indices)], self.factor.T), 1)
 
     def contract(self, groups: Int[Array, " n"], n_groups: int) -> Float[Array, "g g"]:
-        pooled = jax.ops.segment_sum(self.factor, groups, n_groups)
-        return matmul(pooled, pooled.T)
+        pooled = jax.ops.segment_sum(self.factor, split(groups), n_groups)
+        return whole(matmul(pooled, pooled.T))
 
 
 class Pivots(Pytree):
@@ -122,13 +123,14 @@ def factorize(points: Points, pivots: Pivots) -> LowRank:
         factor = matmul(kernel.gram(x, chosen), whiten.T) * weights[:, None]
         return factor, (factor**2).sum(1)
 
-    factor, kept = map_tiles(tile, rank, points.x, points.weights)
+    check_shares(len(points.x))
+    factor, kept = map_split_tiles(tile, rank, points.x, points.weights)
     true = points.diagonal()
-    missing = jnp.abs(true - kept)
+    missing = whole(jnp.abs(true - kept))
     residual = (missing / jnp.where(true > 0, true, 1)).max()
-    degrees = matmul(factor, matmul(jnp.ones_like(kept), factor))
+    degrees = gathered(matmul(factor, matmul(jnp.ones_like(kept), factor)))
     return LowRank(
-        points.weights, degrees, jnp.zeros_like(residual), points, factor, missing, residual
+        points.weights, degrees, jnp.zeros_like(residual), whole(points), factor, missing, residual
     )
 
 

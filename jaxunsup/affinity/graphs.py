@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int
 from scipy import sparse
 
 from jaxunsup.affinity.operators import Affinity, Dense
+from jaxunsup.core.devices import gathered, put_split, to_host, whole
 from jaxunsup.core.padding import SMALL, pad_rows, padded_size
 from jaxunsup.core.pytree import Pytree
 
@@ -22,7 +23,7 @@ class Slots(Pytree):
 
     def gather(self, table: Array) -> list[Array]:
         """`table` at the neighbours in each slot. Unlike one 3-d gather, these fuse on a CPU."""
-        table = jnp.asarray(table)
+        table = whole(jnp.asarray(table))
         return [
             table.at[slot].get(mode="promise_in_bounds", wrap_negative_indices=False)
             for slot in self.neighbors
@@ -30,7 +31,7 @@ class Slots(Pytree):
 
     def total(self, table: Array, term: Callable[[Array, Array], Array]) -> Any:
         """The sum over each row's edges of `term(value, table[neighbour])`."""
-        return sum(map(term, self.values, self.gather(table)))
+        return gathered(sum(map(term, self.values, self.gather(table))))
 
 
 class Sparse(Affinity):
@@ -64,10 +65,11 @@ class Sparse(Affinity):
         return jnp.asarray(self.loops)
 
     def contract(self, groups: Int[Array, " n"], n_groups: int) -> Float[Array, "g g"]:
-        rows = jnp.concatenate([groups, groups[self.owners]])
+        groups = whole(groups)
+        rows = whole(jnp.concatenate([groups, groups[self.owners]]))
         neighbors, values = jax.tree.leaves(self._all_rows(jnp))
         matrix = jnp.diag(jax.ops.segment_sum(self.loops, groups, n_groups))
-        return matrix.at[rows[None], groups[neighbors]].add(values)
+        return whole(matrix.at[rows[None], groups[neighbors]].add(values))
 
     def edge_totals(
         self, labels: Int[Array, " n"], clusters: Int[Array, " n"], test: Callable[..., Array]
@@ -91,7 +93,10 @@ class Sparse(Affinity):
         return sparse.csr_array(edges, shape=shape) + sparse.diags_array(np.asarray(self.loops))
 
     def _all_rows(self, xp: Any) -> Slots:
-        return jax.tree.map(lambda *tables: xp.concatenate(tables, axis=1), self.first, self.extra)
+        read = to_host if xp is np else jnp.asarray
+        return jax.tree.map(
+            lambda *tables: xp.concatenate([*map(read, tables)], axis=1), self.first, self.extra
+        )
 
     def _add_extra(self, first: Array, extra: Array) -> Array:
         return first.at[self.owners].add(
@@ -100,9 +105,10 @@ class Sparse(Affinity):
 
 
 def dense_operator(matrix: np.ndarray, weights: np.ndarray, floor: int = -1) -> Dense:
-    """The operator of a padded matrix that already includes its weights."""
+    """The operator of a padded matrix that already includes its weights, on the device."""
     weights = pad_rows(weights, len(matrix)).astype(matrix.dtype)
-    return Dense.of(matrix).replace(weights=weights, floor=matrix.dtype.type(floor))
+    head = Dense.of(matrix).replace(weights=weights, floor=matrix.dtype.type(floor), matrix=None)
+    return jax.device_put(head).replace(matrix=put_split(matrix))
 
 
 def graph_operator(graph: sparse.csr_array, weights: np.ndarray, floor: int = -1) -> Affinity:
@@ -113,14 +119,14 @@ def graph_operator(graph: sparse.csr_array, weights: np.ndarray, floor: int = -1
     size, dtype = padded_size(graph.shape[0]), graph.dtype
     if size <= SMALL:
         matrix = np.pad(graph.toarray(), (0, size - graph.shape[0]))
-        return jax.device_put(dense_operator(matrix, weights, floor))
+        return dense_operator(matrix, weights, floor)
     weights = pad_rows(weights, size).astype(dtype)
     degrees, loops = pad_rows(graph.sum(1), size), pad_rows(graph.diagonal(), size)
     if loops.any():
         graph = graph - sparse.diags_array(graph.diagonal())
-    return jax.device_put(
-        Sparse(weights, degrees, dtype.type(floor), None, *_slots(graph, size), loops)
-    )
+    first, extra, owners = _slots(graph, size)
+    head = Sparse(weights, degrees, dtype.type(floor), None, extra, extra, owners, loops)
+    return jax.device_put(head).replace(first=put_split(first, axis=1))
 
 
 def _slots(graph: sparse.csr_array, size: int) -> tuple[Slots, Slots, np.ndarray]:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 from scipy import sparse
 
@@ -79,7 +78,7 @@ def from_matrix(matrix: Any, *, symmetrize: bool = False, sample_weight: Any = N
         if sample_weight is not None:
             tile = distinct.weights[span, None] * tile[:, kept] * distinct.weights
         whole[: len(kept)][span, : len(kept)] = tile / 2
-    core = jax.device_put(dense_operator(whole, distinct.weights))
+    core = dense_operator(whole, distinct.weights)
     return prepare(core, source, distinct, rows, prints, largest)
 
 

@@ -9,7 +9,8 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxunsup.affinity.kernels import as_kernel
 from jaxunsup.affinity.sources import Points, Source, centered_points, is_traced
-from jaxunsup.affinity.tiles import map_tiles
+from jaxunsup.affinity.tiles import map_split_tiles, map_tiles
+from jaxunsup.core.devices import check_shares, gathered, split, whole
 from jaxunsup.core.padding import SMALL
 from jaxunsup.core.precision import matmul
 from jaxunsup.core.pytree import Pytree
@@ -115,20 +116,20 @@ class Dense(_FullRows):
         return cls(degrees * 0 + 1, degrees, degrees.dtype.type(-1), None, matrix)
 
     def multiply(self, block: Float[Array, "n k"]) -> Float[Array, "n k"]:
-        return matmul(self.matrix, block)
+        return gathered(matmul(self.matrix, whole(block)))
 
     def premultiply(self, block: Float[Array, "k n"]) -> Float[Array, "k n"]:
-        return matmul(block, self.matrix)
+        return whole(matmul(split(block, 1), self.matrix))
 
     def diagonal(self) -> Float[Array, " n"]:
-        return jnp.diagonal(self.matrix)
+        return gathered(jnp.diagonal(self.matrix))
 
     def rows(self, indices: Int[Array, " m"]) -> Float[Array, "m n"]:
-        return jnp.asarray(self.matrix)[indices]
+        return whole(jnp.asarray(self.matrix)[whole(indices)])
 
     def contract(self, groups: Int[Array, " n"], n_groups: int) -> Float[Array, "g g"]:
-        links = jax.ops.segment_sum(jnp.asarray(self.matrix), groups, n_groups)
-        return jax.ops.segment_sum(links.T, groups, n_groups)
+        links = jax.ops.segment_sum(jnp.asarray(self.matrix), split(groups), n_groups)
+        return whole(jax.ops.segment_sum(whole(links).T, groups, n_groups))
 
 
 class Blocked(_FullRows):
@@ -179,8 +180,9 @@ def store(points: Points) -> Dense:
         return rows, rows.sum(1)
 
     n = len(points.x)
-    matrix, degrees = map_tiles(tile, n, jnp.arange(n))
-    return Dense(points.weights, degrees, points.floor, points, matrix)
+    check_shares(n)
+    matrix, degrees = map_split_tiles(tile, n, jnp.arange(n))
+    return Dense(points.weights, whole(degrees), points.floor, whole(points), matrix)
 
 
 @jax.jit

@@ -83,10 +83,6 @@ class Prepared(Affinity):
         labels = jnp.where(self.share > 0, labels, 0)
         return jnp.zeros(self.core.size, labels.dtype).at[self.index].max(labels)
 
-    def from_core(self, labels: Int[Array, " core"]) -> Int[Array, " n"]:
-        """A label for each of the user's rows."""
-        return labels[self.index]
-
 
 def prepare(
     core: Affinity,

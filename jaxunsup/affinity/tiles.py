@@ -1,18 +1,31 @@
 """Work on a few rows at a time, so that memory follows the tile and not the whole matrix."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+from jaxunsup.core import devices
+
 
 def map_tiles(function: Callable[..., Any], row_size: int, *arrays: jax.Array) -> Any:
     """Apply `function` to tiles of the arrays' rows, and stack its results by row.
 
-    `row_size` is the number of values that `function` holds for one row. The last tile overlaps
-    the one before it, so that no size needs padding or a second program.
+    `row_size` is the number of values that `function` holds for one row. Under `sharded`, each
+    device makes its own rows, and gets a copy of all.
     """
+    return devices.whole(map_split_tiles(function, row_size, *arrays))
+
+
+def map_split_tiles(function: Callable[..., Any], row_size: int, *arrays: jax.Array) -> Any:
+    """`map_tiles` for a large result, of which each device keeps only the rows that it made."""
+    return devices.map_shards(partial(_map_tiles, function, row_size), *arrays)
+
+
+def _map_tiles(function: Callable[..., Any], row_size: int, *arrays: jax.Array) -> Any:
+    """The last tile overlaps the one before it, so no size needs padding or a second program."""
     n = len(arrays[0])
     height = max(128, 2 ** (20 - row_size.bit_length()))
     if n <= height:

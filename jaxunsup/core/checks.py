@@ -122,7 +122,16 @@ def check_fields(settings: Any, names: Iterable[str]) -> None:
 
 def check_memory(job: str, n_bytes: SupportsFloat, cure: str) -> None:
     """Refuse a job that needs more memory than its device has."""
-    if (needed := float(n_bytes)) > (available := available_memory()):
+    _check_fits(job, float(n_bytes), available_memory(), cure)
+
+
+def check_host_memory(job: str, n_bytes: SupportsFloat, cure: str) -> None:
+    """Refuse a job that needs more memory than the host has."""
+    _check_fits(job, float(n_bytes), psutil.virtual_memory().available, cure)
+
+
+def _check_fits(job: str, needed: float, available: int, cure: str) -> None:
+    if needed > available:
         raise ValueError(
             f"{job} needs about {needed / 2**30:,.1f} GiB of memory, "
             f"but {available / 2**30:,.1f} GiB is available; {cure}."

@@ -1,11 +1,10 @@
 """Long loops over any `step(key, state, *args) -> (state, info)`.
 
 `run` is pure. `drive` takes the same steps from the host in short chunks, so that it can show
-progress and stop on Ctrl-C. Step i always gets `fold_in(key, i)`, so the two agree exactly, however
-the steps are split.
+progress, keep a checkpoint and stop on Ctrl-C. Step i always gets `fold_in(key, i)`, so the two
+agree exactly, however the steps are split.
 """
 
-import enum
 import time
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +17,10 @@ from jax.typing import ArrayLike
 from jaxtyping import Array
 from tqdm.auto import tqdm
 
+from jaxunsup.core import devices
+from jaxunsup.core.checkpoints import Journal
 from jaxunsup.core.pytree import Pytree
+from jaxunsup.core.status import Status
 
 Step = Callable[..., tuple[Any, Any]]
 Record = dict[str, Any]
@@ -27,15 +29,6 @@ CHUNK_SECONDS = 0.25
 """The length of a chunk, and so the longest wait after Ctrl-C."""
 QUIET_SECONDS = 3.0
 """A shorter job shows no progress bar."""
-
-
-class Status(enum.IntEnum):
-    """How a loop ended."""
-
-    FINISHED = 0
-    DIVERGED = 1
-    STOPPED = 2
-    INTERRUPTED = 3
 
 
 class Outcome(Pytree):
@@ -56,7 +49,7 @@ def advance(
     def body(count: Any, state: Any) -> Any:
         return step(jax.random.fold_in(key, count), state, *args)[0]
 
-    return jax.lax.fori_loop(start, stop, body, state)
+    return devices.whole(jax.lax.fori_loop(start, stop, body, state))
 
 
 def run(
@@ -109,58 +102,71 @@ class Progress(Pytree):
     @property
     def n_falls(self) -> int:
         """The number of records since the last that was not clearly below the best before it."""
+        if not self.records:
+            return 0
         scores = np.array([record["validation"] for record in self.records])
         errors = np.array([record["validation_error"] for record in self.records])
         return int(np.argmax((scores + errors >= np.fmax.accumulate(scores))[::-1]))
 
 
 def drive(
-    step: Step,
-    key: Array,
+    step: Step, key: Array, state: Any, stops: Any, args: tuple[Any, ...] = (), **options: Any
+) -> Outcome:
+    """`run` from the host, where the callbacks may be plain Python. `follow` has the options."""
+
+    def move(state: Any, start: int, stop: int) -> Any:
+        return jax.block_until_ready(advance(step, key, state, start, stop, args))
+
+    return follow(move, state, stops, shared=devices.is_shared(), **options)
+
+
+def follow(
+    move: Callable[[Any, int, int], Any],
     state: Any,
     stops: Any,
-    args: tuple[Any, ...] = (),
     *,
     observe: Callable[[Any], Record] = lambda state: {},
     is_sound: Callable[[Any], Any] = lambda state: True,
     patience: int | None = None,
+    journal: Journal | None = None,
+    shared: bool = False,
     progress: bool = True,
     label: str = "",
 ) -> Outcome:
-    """`run` from the host, where the callbacks may be plain Python.
+    """Take steps in chunks, by `move(state, start, stop)`, from wherever the `journal` has got to.
 
     It returns at once on an unsound state. With `patience`, each record has a "validation" score
     and its "validation_error". The loop then stops after that many in a row that are below the best
-    by more than their error, and returns the last state that was not.
+    by more than their error, and returns the last state that was not. A loop that is `shared` by
+    several processes takes the same chunks in all.
 
     Ctrl-C, like any other exception, carries the outcome so far as its attribute `result`.
     """
-    stops = [int(stop) for stop in np.asarray(stops)]
-    now, chunk = Progress(state), 1
-    bar = tqdm(desc=label, total=stops[-1], delay=QUIET_SECONDS, disable=not progress, leave=False)
+    stops, journal = [int(stop) for stop in np.asarray(stops)], journal or Journal()
+    now, chunk = journal.begin(Progress(state), shared), 1
+    hidden = not progress or (shared and jax.process_index() > 0)
+    options: Any = {"delay": QUIET_SECONDS, "disable": hidden, "leave": False}
+    bar = tqdm(desc=label, initial=now.count, total=stops[-1], **options)
     try:
-        while len(now.records) < len(stops):
+        while len(now.records) < len(stops) and not (patience and now.n_falls >= patience):
             if size := min(chunk, stops[len(now.records)] - now.count):
-                began = time.perf_counter()
-                moved = advance(step, key, now.state, now.count, now.count + size, args)
-                jax.block_until_ready(moved)
+                began, moved = time.perf_counter(), move(now.state, now.count, now.count + size)
                 chunk = max(1, int(CHUNK_SECONDS * size / (time.perf_counter() - began)))
+                chunk = devices.agreed(chunk) if shared else chunk
                 if not is_sound(moved):
                     return now.outcome(Status.DIVERGED)
                 now = now.replace(state=moved, count=now.count + size)
                 bar.update(size)
-                continue
-            now = now.replace(records=(*now.records, jax.device_get(observe(now.state))))
-            if patience and now.n_falls >= patience:
-                return now.outcome(Status.STOPPED, now.kept)
-            if patience and not now.n_falls:
-                now = now.replace(kept=now.state)
+            else:
+                seen = now.replace(records=(*now.records, jax.device_get(observe(now.state))))
+                now = seen.replace(kept=now.state) if patience and not seen.n_falls else seen
+            journal.note(now)
     except BaseException as error:
         vars(error)["result"] = now.outcome(Status.INTERRUPTED)
         raise
     finally:
         bar.close()
-    return now.outcome(Status.FINISHED, now.kept)
+    return now.outcome(Status.FINISHED if now.count == stops[-1] else Status.STOPPED, now.kept)
 
 
 def even_stops(n_steps: Any, n_stops: int) -> Any:

@@ -11,8 +11,9 @@ import optax
 from flax import struct
 from jaxtyping import Array
 
-from jaxunsup.core import loop
+from jaxunsup.core import devices, loop
 from jaxunsup.core.checks import as_count, as_number
+from jaxunsup.core.encoding import storable
 from jaxunsup.core.precision import matmul
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.deep.network import Network
@@ -23,6 +24,7 @@ from jaxunsup.rbm.exact import row_shares
 from jaxunsup.rbm.settings import check_factory
 
 N_RECORDS = 25
+_ADAM = storable(optax.adam)
 
 
 class Settings(Pytree, kw_only=True):
@@ -41,7 +43,7 @@ class Settings(Pytree, kw_only=True):
     keep_rate: Any = 0.7
     visible_keep_rate: Any = 0.8
     smoothing: Any = 0.02
-    optimizer: Callable[[Any], Any] = struct.field(pytree_node=False, default=optax.adam)
+    optimizer: Callable[[Any], Any] = struct.field(pytree_node=False, default=_ADAM)
     epochs: int | None = struct.field(pytree_node=False, default=None)
     batch_size: int = struct.field(pytree_node=False, default=100)
     freeze: bool = struct.field(pytree_node=False, default=False)
@@ -151,7 +153,7 @@ def step(
     2.0
     """
     settings = settings or Settings()
-    v, shares = row_shares(batch, sample_weight, state.loss.dtype)
+    v, shares = devices.split(row_shares(batch, sample_weight, state.loss.dtype))
     rates = {"keep_rate": settings.keep_rate, "visible_keep_rate": settings.visible_keep_rate}
     network = _network(model, state.params, **rates)
     targets = jax.nn.one_hot(labels, network.n_classes or 0, dtype=shares.dtype)
@@ -168,7 +170,7 @@ def step(
     change, optimizer_state = optimizer.update(gradient, state.optimizer_state, free)
     running = state.loss + (value - state.loss) / jnp.minimum(state.count + 1, 50)
     params = state.params | optax.apply_updates(free, change)
-    return State(params, optimizer_state, running, state.count + 1), value
+    return devices.whole((State(params, optimizer_state, running, state.count + 1), value))
 
 
 def train(

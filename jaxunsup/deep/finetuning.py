@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxunsup.core import loop
+from jaxunsup.core.checkpoints import journal_for
 from jaxunsup.core.checks import Rows, as_key, as_number, check_fields, check_memory
 from jaxunsup.core.failures import diverged, salvage
 from jaxunsup.core.padding import pad_rows
@@ -29,13 +30,15 @@ def finetune(
     *,
     validation: Any = 0.1,
     sample_weight: Any = None,
+    checkpoint: Any = None,
     progress: bool = True,
     **settings: Any,
 ) -> Classifier:
     """Train a classifier of rows x with labels y, starting from an RBM, DBN or DBM.
 
     Labels are any integers or strings, and the rows need not be those of pre-training. `settings`
-    are the fields of `classifier.Settings`, such as `epochs` and `freeze`.
+    are the fields of `classifier.Settings`, such as `epochs` and `freeze`. `sample_weight` and
+    `checkpoint` are as in `rbm.fit`.
 
     `validation` is a share of each class to hold out, a pair (x, y), or None. Training stops once
     its accuracy has clearly fallen, and returns the last network from before the fall.
@@ -58,7 +61,7 @@ def finetune(
 
     weights, held_out = _split(key, validation, bottom, rows, weights, classes, codes)
     data, labels = _labelled("x", rows, codes, weights, bottom)
-    score = partial(_score, model, *held_out) if held_out else lambda params: {}
+    score: Any = partial(_score, model, *held_out) if held_out else lambda params: {}
     patience = PATIENCE if held_out else None
     run = partial(loop.drive, patience=patience, progress=progress, label="Fine-tuning")
 
@@ -67,7 +70,9 @@ def finetune(
             model, outcome.state.params, outcome.history, outcome.status, tuple(classes.tolist())
         )
 
-    with salvage(result):
+    job = key, model, data, labels, classes, chosen, held_out
+    with salvage(result), journal_for(checkpoint, "finetune", *job) as journal:
+        run = partial(run, journal=journal)
         outcome = run_epochs(key, model, data, labels, len(classes), chosen, run, score)
         if outcome.status == loop.Status.DIVERGED:
             epoch = outcome.count // math.ceil(data.n_rows / chosen.batch_size) + 1

@@ -59,7 +59,7 @@ class Network(nn.Module):
             t = dropped(2 * number + 2, mean_features(layer, t), self.keep_rate)
         if self.n_classes is None:
             return t
-        options = {"param_dtype": t.dtype, "precision": jax.lax.Precision.HIGHEST}
+        options: Any = {"param_dtype": t.dtype, "precision": jax.lax.Precision.HIGHEST}
         return nn.Dense(self.n_classes, kernel_init=nn.initializers.zeros, name="head", **options)(
             t
         )

@@ -11,6 +11,7 @@ from jaxunsup.affinity.choice import exact_operator
 from jaxunsup.affinity.sources import Points
 from jaxunsup.core import loop
 from jaxunsup.core.checks import Rows, check_memory
+from jaxunsup.core.failures import salvage
 from jaxunsup.ncut.budgets import budget
 from jaxunsup.ncut.moves import Partition, refine
 from jaxunsup.ncut.objective import value
@@ -77,26 +78,30 @@ def _restarts(
     needed = 4 * work.n_groups * (3 * small.size + 8 * work.lanes * work.n_groups)
     check_memory("This many clusters", needed, "lower n_clusters")
 
-    outcome = loop.drive(
-        restart,
-        key,
-        begin(key, small, work, None if shrunk else start),
-        np.arange(work.restarts) + 1,
-        (small, embed(key, small, work), work),
-        observe=lambda state: {"ncut": state.ncut, "converged": state.converged},
-        progress=progress,
-        label="Restarts",
-    )
-    best = jax.device_get(outcome.state.best)
-    if shrunk:
-        work = budget(core, n_clusters, effort)
-        starts = [best.labels[groups]] + ([] if start is None else [start])
-        rounds = (work.annealing_rounds // 4, work.descent_rounds // 4)
-        found = (jax.device_get(refine(key, core, s, n_clusters, *rounds)) for s in starts)
-        best = min(found, key=lambda partition: partition.ncut)
-    labels = np.where(np.asarray(core.degrees) > 0, best.labels, -1)
-    best = best.replace(labels=labels, ratios=best.ratios[:n_clusters])
-    return Found(best, outcome.history["ncut"], outcome.history["converged"])
+    def finish(outcome: loop.Outcome) -> Found:
+        best = jax.device_get(outcome.state.best)
+        if shrunk:
+            own = budget(core, n_clusters, effort)
+            starts = [best.labels[groups]] + ([] if start is None else [start])
+            rounds = (own.annealing_rounds // 4, own.descent_rounds // 4)
+            found = (jax.device_get(refine(key, core, s, n_clusters, *rounds)) for s in starts)
+            best = min(found, key=lambda partition: partition.ncut)
+        labels = np.where(np.asarray(core.degrees) > 0, best.labels, -1)
+        best = best.replace(labels=labels, ratios=best.ratios[:n_clusters])
+        return Found(best, outcome.history["ncut"], outcome.history["converged"])
+
+    with salvage(lambda outcome: finish(outcome) if outcome and outcome.history else None):
+        outcome = loop.drive(
+            restart,
+            key,
+            begin(key, small, work, None if shrunk else start),
+            np.arange(work.restarts) + 1,
+            (small, embed(key, small, work), work),
+            observe=lambda state: {"ncut": state.ncut, "converged": state.converged},
+            progress=progress,
+            label="Restarts",
+        )
+    return finish(outcome)
 
 
 def _rank_error(core: LowRank, best: Partition) -> float:

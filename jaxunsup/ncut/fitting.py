@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxunsup.affinity import Affinity, Prepared, from_neighbors
 from jaxunsup.core.checks import as_array, as_count, as_key, check_option
+from jaxunsup.core.failures import salvage
 from jaxunsup.ncut.budgets import EFFORTS
 from jaxunsup.ncut.components import without_search
 from jaxunsup.ncut.driving import Found, search
@@ -33,6 +34,8 @@ def fit(
         sample_weight: a weight for each point. An affinity takes its weights when it is built.
         progress: whether a long search shows a bar.
 
+    Ctrl-C carries the best cut so far as the exception's `result`.
+
     >>> x = np.array([[0, 0], [0, 1], [1, 0], [8, 8], [8, 9], [9, 8]])
     >>> fit(0, x, 2).labels
     array([0, 0, 0, 1, 1, 1], dtype=int32)
@@ -41,8 +44,14 @@ def fit(
     check_option("effort", effort, EFFORTS)
     aff = _as_prepared(data, sample_weight, n_clusters)
     start = None if init is None else _core_labels(aff, init, n_clusters)
-    obvious = without_search(aff, n_clusters)
-    found = Found(obvious) if obvious else search(key, aff, n_clusters, effort, start, progress)
+    if obvious := without_search(aff, n_clusters):
+        return _as_cut(aff, Found(obvious))
+    with salvage(lambda found: found and _as_cut(aff, found)):
+        found = search(key, aff, n_clusters, effort, start, progress)
+    return _as_cut(aff, found)
+
+
+def _as_cut(aff: Prepared, found: Found) -> Cut:
     labels, predictor = label_all(aff, found.best)
     return Cut(
         labels=labels,

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxunsup.affinity import Affinity, Sparse
+from jaxunsup.core.devices import whole
 from jaxunsup.core.precision import matmul
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.ncut.objective import check_labels
@@ -70,7 +71,7 @@ def _refine(
     if isinstance(aff, Sparse):
         # Trying one neighbouring cluster for each node is several times as cheap as trying all.
         labels, annealing = _search(seed, aff, labels, wanted, annealing, -1, _try_one).labels, 0
-    return _search(seed, aff, labels, wanted, annealing, descent, _try_all)
+    return whole(_search(seed, aff, labels, wanted, annealing, descent, _try_all))
 
 
 class _State(NamedTuple):

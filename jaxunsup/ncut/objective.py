@@ -45,10 +45,15 @@ def soft_value(aff: Affinity, memberships: Any) -> Float[Array, ""]:
     >>> print(jax.grad(lambda s: soft_value(affinity.dense(x, affinity.Gaussian(s)), u))(2.0) > 0)
     True
     """
-    memberships = jnp.asarray(memberships)
-    # Summing what leaves a cluster avoids volume - association, which cancels for a small cut.
-    cuts = ((1 - memberships) * aff.multiply(memberships)).sum(0)
-    return cut_ratios(cuts, (memberships * aff.degrees[:, None]).sum(0)).sum()
+    return cut_ratios(*cuts_and_volumes(aff, jnp.asarray(memberships))).sum()
+
+
+def cuts_and_volumes(
+    aff: Affinity, members: Float[Array, "n m"]
+) -> tuple[Float[Array, " m"], Float[Array, " m"]]:
+    """Summing what leaves a cluster avoids volume - association, which cancels for a small cut."""
+    cuts = ((1 - members) * aff.multiply(members)).sum(0)
+    return cuts, (members * aff.degrees[:, None]).sum(0)
 
 
 def cut_ratios(cuts: Float[Array, " m"], volumes: Float[Array, " m"]) -> Float[Array, " m"]:

@@ -11,7 +11,7 @@ from jaxunsup.affinity import Affinity, Prepared
 from jaxunsup.affinity.distinct import fingerprints
 from jaxunsup.affinity.sources import Source, extend, is_traced, required
 from jaxunsup.core.pytree import Pytree
-from jaxunsup.ncut.objective import check_labels, cut_ratios
+from jaxunsup.ncut.objective import check_labels, cut_ratios, cuts_and_volumes
 
 
 class Predictor(Pytree):
@@ -54,8 +54,8 @@ def predictor(aff: Affinity, labels: Any, n_clusters: int) -> Predictor:
     members = jax.nn.one_hot(labels, n_clusters, dtype=aff.degrees.dtype)
     if isinstance(aff, Prepared):
         members, prints, aff = aff.pool(members), aff.fingerprints, aff.core
-    volumes = (members * aff.degrees[:, None]).sum(0)
-    ratios = cut_ratios(((1 - members) * aff.multiply(members)).sum(0), volumes)
+    cuts, volumes = cuts_and_volumes(aff, members)
+    ratios = cut_ratios(cuts, volumes)
     return Predictor(source, members, volumes, ratios, aff.floor == 0, prints, labels)
 
 

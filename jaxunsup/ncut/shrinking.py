@@ -81,5 +81,4 @@ def _shrink_kernel(aff: Affinity, points: Rows, size: int) -> tuple[Affinity, np
     cells = nearest(points[present], points, 1).indices[:, 0]
     groups = pad_rows(cells.astype(np.int32), aff.size)
     matrix = np.maximum(np.asarray(_contract(aff, groups, size)), 0)
-    small = dense_operator((matrix + matrix.T) / 2, np.ones(size), int(aff.floor))
-    return jax.device_put(small), groups
+    return dense_operator((matrix + matrix.T) / 2, np.ones(size), int(aff.floor)), groups

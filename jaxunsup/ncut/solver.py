@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxunsup.affinity import Affinity, Dense, Prepared
+from jaxunsup.core.devices import whole
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.ncut.budgets import Budget, budget
 from jaxunsup.ncut.coarsening import group
@@ -41,6 +42,11 @@ class Solution(Pytree):
     restart_converged: Any
     trusted: Any
 
+    @property
+    def loss(self) -> Any:
+        """What a sweep ranks by."""
+        return self.ncut
+
 
 class Search(Pytree):
     """The best partition so far, the restarts made, and the last one's Ncut and convergence."""
@@ -71,7 +77,7 @@ def solve(
     if isinstance(aff, Prepared):
         start = None if start is None else aff.to_core(start)
         solution = solve(key, aff.core, n_clusters, effort, start)
-        return solution.replace(labels=aff.from_core(solution.labels))
+        return solution.replace(labels=solution.labels[aff.index])
 
     coordinates = embed(key, aff, work)
 
@@ -81,7 +87,7 @@ def solve(
 
     search = begin(key, aff, work, start)
     search, records = jax.lax.scan(one_restart, search, jnp.arange(work.restarts))
-    best = search.best
+    best = whole(search.best)
     return Solution(best.labels, best.ncut, best.converged, *records, aff.trusted)
 
 

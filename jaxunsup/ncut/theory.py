@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 from jaxunsup import affinity
 from jaxunsup.affinity.sources import HostPoints, Points, extend
 from jaxunsup.affinity.tables import densify
-from jaxunsup.ncut.objective import check_labels, cut_ratios
+from jaxunsup.ncut.objective import check_labels, cut_ratios, cuts_and_volumes
 from jaxunsup.ncut.prediction import as_predictor
 
 
@@ -29,7 +29,7 @@ def population_value(
     members = jax.nn.one_hot(
         check_labels("labels", labels, aff), n_clusters, dtype=aff.degrees.dtype
     )
-    cuts = ((1 - members) * aff.multiply(members)).sum(0) / aff.size
+    cuts = cuts_and_volumes(aff, members)[0] / aff.size
     degrees = affinity.empirical_degree(affinity.blocked(reference, kernel), x)
     return cut_ratios(cuts, (members * degrees[:, None]).sum(0)).sum()
 

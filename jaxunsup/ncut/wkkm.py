@@ -18,6 +18,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxunsup.affinity import Affinity
 from jaxunsup.core.checks import check_option
+from jaxunsup.core.devices import whole
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.ncut.objective import check_labels, cut_ratios
 from jaxunsup.ncut.primitives import stream, uniform
@@ -49,6 +50,11 @@ class Run(Pytree):
     n_steps: Any
     converged: Any
     trusted: Any
+
+    @property
+    def loss(self) -> Any:
+        """What a sweep ranks by: the Ncut, if there is one, since the objective rounds more."""
+        return jnp.where(jnp.isnan(self.ncut), self.objective, self.ncut)
 
 
 class _Space(Pytree):
@@ -186,7 +192,7 @@ def _iterate(aff: Affinity, labels: Array, n_clusters: int, max_steps: Any, weig
     centers = _centers(space, members, space.links(members))
     ncut = cut_ratios(((1 - members) * centers.links).sum(1), centers.volumes).sum()
     ncut = ncut if weights is None else jnp.full_like(ncut, jnp.nan)
-    return Run(labels, _objective(space, centers), ncut, count, converged, aff.trusted)
+    return Run(whole(labels), _objective(space, centers), ncut, count, converged, aff.trusted)
 
 
 def _members(space: _Space, labels: Array, n_clusters: int) -> Array:

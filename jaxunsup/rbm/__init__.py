@@ -1,7 +1,7 @@
 """Restricted Boltzmann machines: training, regularizers, likelihoods and sampling."""
 
 from jaxunsup.core.failures import DivergedError
-from jaxunsup.core.loop import Status
+from jaxunsup.core.status import Status
 from jaxunsup.rbm.data import SparseRows
 from jaxunsup.rbm.estimates import Estimate
 from jaxunsup.rbm.exact import exact_gradient

@@ -1,4 +1,4 @@
-"""Training driven from the host: with progress, early stopping, and an error if it diverges."""
+"""Training driven from the host: with progress, early stopping, checkpoints and errors."""
 
 import dataclasses
 import math
@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxunsup.core import loop
+from jaxunsup.core.checkpoints import Journal
 from jaxunsup.core.checks import check_memory
 from jaxunsup.core.failures import diverged, salvage
 from jaxunsup.rbm import likelihood, training
@@ -28,10 +29,16 @@ def check_size(name: str, n_visible: int, n_hidden: int, settings: Settings, dat
     check_memory(job, entries * np.dtype(data.dtype).itemsize, f"lower {name} or batch_size")
 
 
+def name_of(metrics: Metrics | None) -> str | None:
+    """All that a checkpoint holds `metrics` to, as they do not affect training, and may log."""
+    return None if metrics is None else getattr(metrics, "__name__", "")
+
+
 @dataclasses.dataclass(frozen=True)
 class Trainer:
     """The host's counterpart of `training.from_model`, for checked arguments."""
 
+    journal: Journal
     validation: Dataset | None = None
     metrics: Metrics | None = None
     progress: bool = True
@@ -49,9 +56,8 @@ class Trainer:
         patience = None if self.validation is None else PATIENCE
 
         def run(*arguments: Any, **options: Any) -> loop.Outcome:
-            outcome = loop.drive(
-                *arguments, **options, patience=patience, progress=self.progress, label=self.label
-            )
+            options |= {"journal": self.journal, "progress": self.progress, "label": self.label}
+            outcome = loop.drive(*arguments, **options, patience=patience)
             if outcome.status == loop.Status.DIVERGED:
                 count = sum(stage.count for stage in (*stages, outcome))
                 epoch = count // math.ceil(data.n_rows / settings.batch_size) + 1

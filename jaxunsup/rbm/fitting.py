@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from jaxunsup.core.checkpoints import journal_for
 from jaxunsup.core.checks import as_count, as_key
 from jaxunsup.rbm import inputs, updates
-from jaxunsup.rbm.driving import Trainer, check_size
+from jaxunsup.rbm.driving import Trainer, check_size, name_of
 from jaxunsup.rbm.settings import Settings, rmsprop
 from jaxunsup.rbm.training import Metrics, Trained
 
@@ -29,6 +30,7 @@ def fit(
     start: Any = None,
     first_fit: Any = None,
     metrics: Metrics | None = None,
+    checkpoint: Any = None,
     progress: bool = True,
 ) -> Trained:
     """Train an RBM with `n_hidden` units on x (rows, columns), dense or SciPy sparse.
@@ -39,6 +41,8 @@ def fit(
 
     With `validation` rows, the history has their log-likelihood at up to 25 points. A stage stops
     once that has clearly fallen, and hands on its last model from before the fall.
+
+    With a path as `checkpoint`, the same call takes up where an earlier one was stopped or killed.
 
     A learning rate that diverges raises `DivergedError`, and Ctrl-C raises KeyboardInterrupt. Both
     carry the work so far as `result`: in a notebook, `sys.last_value.result`.
@@ -68,5 +72,8 @@ def fit(
     data, units, n_visible = inputs.training_data(x, visible, given, sample_weight)
     check_size("n_hidden", n_visible, n_hidden, settings, data)
     model = updates.first_model(key, data, n_hidden, units, given)
-    trainer = Trainer(inputs.validation_data(validation, data, units), metrics, progress)
-    return trainer(key, data, model, settings, first_fit is not None)
+    held_out, is_first_fit = inputs.validation_data(validation, data, units), first_fit is not None
+    job = key, data, n_hidden, units, given, is_first_fit, settings, held_out, name_of(metrics)
+    with journal_for(checkpoint, "rbm", *job) as journal:
+        trainer = Trainer(journal, held_out, metrics, progress)
+        return trainer(key, data, model, settings, is_first_fit)

@@ -10,6 +10,7 @@ from flax import struct
 from jaxtyping import Array
 
 from jaxunsup.core.checks import as_count, as_number, check_fields, check_option
+from jaxunsup.core.encoding import storable
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.rbm.gradients import ContrastiveDivergence, Persistent, Sampler, Tempering
 from jaxunsup.rbm.model import RBM
@@ -25,6 +26,7 @@ _UNITS = {
 }
 
 
+@storable
 def rmsprop(learning_rate: Any) -> optax.GradientTransformation:
     """The default optimizer: Adam without momentum, whose delay makes persistent chains swing."""
     return optax.rmsprop(learning_rate, 0.999, 1e-3, eps_in_sqrt=False, bias_correction=True)

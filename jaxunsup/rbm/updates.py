@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array
 
+from jaxunsup.core import devices
 from jaxunsup.core.precision import matmul
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.rbm import gibbs, noise
@@ -163,9 +164,10 @@ def step(
         raise ValueError(
             f"batch has {len(v)} rows, but batch_size was {chains.shape[-2]} at init; match them."
         )
+    v, particles = devices.split(v), state.particles.replace(hidden=devices.split(chains, -2))
     mask = mask or draw_mask(noise.stream(key, 0), model, len(v))
     seen = Batch.of(model, v, shares, mask)
-    gradient, particles = state.sampler.gradient(noise.stream(key, 1), model, seen, state.particles)
+    gradient, particles = state.sampler.gradient(noise.stream(key, 1), model, seen, particles)
     for part in members(settings.regularizer):
         gradient = _add_penalty(gradient, part, model, seen.v, shares)
 
@@ -190,7 +192,7 @@ def step(
     state = state.replace(
         model=model, optimizer_state=optimizer_state, particles=particles, count=state.count + 1
     )
-    return state, Info(activity.mean(), optax.tree.norm(gradient))
+    return devices.whole((state, Info(activity.mean(), optax.tree.norm(gradient))))
 
 
 def _optimizer(settings: Settings, rate: Any, terms: Terms) -> optax.GradientTransformation:

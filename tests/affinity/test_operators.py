@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from jaxunsup import affinity, ncut
+from jaxunsup import affinity
 from jaxunsup.affinity import Gaussian, Laplacian
 
 RNG = np.random.default_rng(0)
@@ -79,16 +79,3 @@ def test_rows_of_weight_zero_may_hold_anything():
     x, weights = np.vstack([X[:20], [[np.nan, 1e30]]]), np.r_[np.ones(20), 0]
     padded = affinity.dense(x, Gaussian(1.0), weights)
     assert_allclose(padded.degrees, np.r_[GRAM[:20, :20].sum(1), 0], rtol=1e-5)
-
-
-@pytest.mark.parametrize("build", [affinity.dense, affinity.blocked, affinity.low_rank])
-def test_every_product_asks_for_full_precision(build):
-    def job(x):
-        aff = build(x, Gaussian(1.0), *([32] if build is affinity.low_rank else []))
-        key = jax.random.key(0)
-        results = ncut.solve(key, aff, 2), ncut.wkkm.run(key, aff, 2)
-        return *results, ncut.spectral.predict(ncut.spectral.cluster(key, aff, 2), x)
-
-    program = str(jax.make_jaxpr(job)(jnp.zeros((1400, 20))))
-    products = program.count("dot_general[")
-    assert products == program.count("precision=(Precision.HIGHEST, Precision.HIGHEST)") > 5

@@ -50,12 +50,12 @@ def test_inference_matches_enumeration(kind, sizes):
     )
 
 
-def test_mean_field_never_lowers_its_bound():
-    layers = stacks.tiny(sizes=(4, 4, 3), scale=2.0)
+def test_mean_field_never_lowers_its_bound(x64):
+    layers = jax.tree.map(np.float64, stacks.tiny(sizes=(4, 4, 3), scale=2.0))
     folded = [fold(deep.DBM(layers, n_iterations=n)) for n in (1, 2, 3, 6)]
     gains = -np.diff([rbm.free_energy(model, X) for model in folded], axis=0)
-    assert gains.min() > -1e-5
-    assert gains.max(1).min() > 1e-4
+    assert gains.min() > -1e-12
+    assert gains.max(1).min() > 1e-8
 
 
 @pytest.mark.parametrize(("kind", "sizes"), SHAPES[:2])
@@ -174,7 +174,7 @@ def test_train_vmaps_over_strengths():
         assert shrunk < free / 2
 
 
-def test_ctrl_c_in_pretraining_or_joint_training_keeps_the_work():
+def test_ctrl_c_keeps_the_work():
     def interrupt(model):
         raise KeyboardInterrupt
 

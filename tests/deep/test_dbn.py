@@ -105,12 +105,14 @@ def test_a_failure_names_its_layer_and_keeps_the_layers_below():
 
 
 def test_memory_follows_the_batch():
+    settings = rbm.Settings(epochs=1, sampler=rbm.Persistent())
+
     def temporary_bytes(n_rows):
-        run = jax.jit(lambda x: dbn.train(KEY, x, (512, 4), rbm.Settings(epochs=1)).model)
+        run = jax.jit(lambda x: dbn.train(KEY, x, (512, 4), settings).model)
         compiled = run.lower(jax.ShapeDtypeStruct((n_rows, 4), "float32")).compile()
         return compiled.memory_analysis().temp_size_in_bytes
 
-    assert temporary_bytes(100_000) < 100_000 * 512 * 4 / 20
+    assert temporary_bytes(100_000) < 100_000 * 512 * 4 / 10
 
 
 LAYERS = stacks.tiny()

@@ -67,7 +67,7 @@ def fold(model: DBM) -> Folded:
     """The same distribution as an RBM between the even and the odd layers."""
     layers, bottom = model.layers, model.layers[0]
     widths = (bottom.n_visible, *model.sizes)
-    from_below = [0.0, *(layer.hidden_bias for layer in layers)]
+    from_below: list[Any] = [0.0, *(layer.hidden_bias for layer in layers)]
     from_above = [*(layer.visible_bias for layer in layers), 0.0]
     biases = [a + b for a, b in zip(from_below, from_above, strict=True)]
     rates = [bottom.keep.visible, *(layer.keep.hidden for layer in layers)]

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 from jaxtyping import Array
 
+from jaxunsup.core.checkpoints import journal_for
 from jaxunsup.core.checks import as_count, as_key
 from jaxunsup.core.failures import salvage
 from jaxunsup.deep import options
@@ -16,7 +17,7 @@ from jaxunsup.deep.dbn.training import greedy
 from jaxunsup.deep.stack import as_stack
 from jaxunsup.rbm import inputs, noise, training, updates
 from jaxunsup.rbm.data import Dataset
-from jaxunsup.rbm.driving import Trainer, check_size
+from jaxunsup.rbm.driving import Trainer, check_size, name_of
 from jaxunsup.rbm.model import RBM, Mask
 from jaxunsup.rbm.settings import Settings
 from jaxunsup.rbm.training import Metrics, Trained
@@ -36,6 +37,7 @@ def fit(
     validation: Any = None,
     start: Any = None,
     metrics: Metrics | None = None,
+    checkpoint: Any = None,
     progress: bool = True,
     **settings: Any,
 ) -> Trained:
@@ -68,17 +70,18 @@ def fit(
     held_out = inputs.validation_data(validation, data, units)
 
     def pretrainer(below: Sequence[RBM]) -> Trainer:
-        return Trainer(progress=progress, label=f"Pre-training layer {len(below)}")
+        return Trainer(journal, progress=progress, label=f"Pre-training layer {len(below)}")
 
-    if start is None:
-        stack = greedy(noise.stream(key, 0), data, sizes, each, units, None, pretrainer).model
-        start = assemble(stack.layers, n_iterations)
-    folded = fold(start.replace(n_iterations=n_iterations))
-    trainer = Trainer(held_out, _on_folded(metrics), progress, "Joint training")
-    with salvage(lambda trained: trained and _unfolded(trained)):
-        return _unfolded(
-            trainer(noise.stream(key, 1), data, folded, layerwise(joint, folded.widths))
-        )
+    job = key, data, sizes, units, start, each, joint, n_iterations, held_out, name_of(metrics)
+    with journal_for(checkpoint, "dbm", *job) as journal:
+        if start is None:
+            stack = greedy(noise.stream(key, 0), data, sizes, each, units, None, pretrainer).model
+            start = assemble(stack.layers, n_iterations)
+        folded = fold(start.replace(n_iterations=n_iterations))
+        trainer = Trainer(journal, held_out, _on_folded(metrics), progress, "Joint training")
+        with salvage(lambda trained: trained and _unfolded(trained)):
+            trained = trainer(noise.stream(key, 1), data, folded, layerwise(joint, folded.widths))
+        return _unfolded(trained)
 
 
 def train(

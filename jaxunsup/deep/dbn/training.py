@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxunsup.core.checkpoints import journal_for
 from jaxunsup.core.checks import as_key
 from jaxunsup.core.failures import salvage
 from jaxunsup.deep import options
@@ -15,7 +16,7 @@ from jaxunsup.deep.dbn.model import DBN, mirrored, through
 from jaxunsup.deep.stack import as_stack
 from jaxunsup.rbm import inputs, noise, updates
 from jaxunsup.rbm.data import Dataset
-from jaxunsup.rbm.driving import Trainer
+from jaxunsup.rbm.driving import Trainer, name_of
 from jaxunsup.rbm.model import RBM
 from jaxunsup.rbm.settings import Settings, as_units
 from jaxunsup.rbm.training import Metrics, Trained, from_model
@@ -35,6 +36,7 @@ def fit(
     validation: Any = None,
     start: Any = None,
     metrics: Metrics | None = None,
+    checkpoint: Any = None,
     progress: bool = True,
     **settings: Any,
 ) -> Trained:
@@ -62,9 +64,11 @@ def fit(
 
     def trainer(below: Sequence[RBM]) -> Trainer:
         rows = held_out and through(below, held_out)
-        return Trainer(rows, metrics, progress, f"Layer {len(below)}")
+        return Trainer(journal, rows, metrics, progress, f"Layer {len(below)}")
 
-    return greedy(key, data, sizes, each, units, start, trainer)
+    job = key, data, sizes, units, start, each, held_out, name_of(metrics)
+    with journal_for(checkpoint, "dbn", *job) as journal:
+        return greedy(key, data, sizes, each, units, start, trainer)
 
 
 def train(
