@@ -12,7 +12,7 @@ from experiments.benchmarks.rbm_judges import reconstruction
 
 DNA = partial(dataset, "binary/dna")
 RATES = np.geomspace(0.01, 0.3, 8)
-N_SEEDS, N_HIDDEN, EPOCHS = 8, 23, 100
+N_SEEDS, N_HIDDEN, EPOCHS = 8, 23, 25
 
 
 def _rbm_run(batch_size: int) -> Any:
@@ -92,7 +92,7 @@ def _rbms(batch_size: int) -> Report:
 
 
 def bench_rbms() -> Report:
-    """64 RBMs of 23 units on dna, 8 seeds by 8 rates: 100 epochs of PCD-1 with SGD, batch 100."""
+    """64 RBMs of 23 units on dna, 8 seeds by 8 rates: 25 epochs of PCD-1 with SGD, batch 100."""
     return _rbms(100)
 
 

@@ -51,7 +51,7 @@ class Settings(Pytree, kw_only=True):
     @property
     def rate(self) -> Any:
         if self.learning_rate is None:
-            return 0.01 if self.freeze else 0.003
+            return 0.03 if self.freeze else 0.004
         return self.learning_rate
 
     def check(self) -> None:
