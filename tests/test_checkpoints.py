@@ -1,5 +1,6 @@
 """Every training front door ends bit for bit the same, however it was stopped."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -78,6 +79,24 @@ def test_another_file_is_never_overwritten(tmp_path):
         with pytest.raises(ValueError, match="left as it is"):
             rbm.fit(0, BITS[::-1], 3, checkpoint=path, **SHORT)
         assert path.read_bytes() == before
+
+
+def test_a_disk_that_fills_costs_neither_the_result_nor_the_last_checkpoint(tmp_path, monkeypatch):
+    def fill(model):
+        monkeypatch.setattr(os, "fsync", lambda file: os.close(-1))
+        return {}
+
+    with pytest.warns(RuntimeWarning, match="checkpoint was not updated"):
+        trained = rbm.fit(0, BITS, 3, metrics=fill, checkpoint=tmp_path / "job", **SHORT)
+    monkeypatch.undo()
+    assert_same(trained, rbm.fit(0, BITS, 3, checkpoint=tmp_path / "job", **SHORT))
+
+
+def test_a_metric_may_be_added_on_resuming(tmp_path, interrupt_after):
+    with interrupt_after(4), pytest.raises(KeyboardInterrupt):
+        rbm.fit(0, BITS, 3, checkpoint=tmp_path / "job", **SHORT)
+    late = rbm.fit(0, BITS, 3, checkpoint=tmp_path / "job", metrics=lambda _: {"one": 1}, **SHORT)
+    assert_array_equal(late.history["one"][[0, -1]], [np.nan, 1])
 
 
 def test_a_path_that_cannot_be_written_fails_before_training(tmp_path):

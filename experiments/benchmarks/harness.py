@@ -107,8 +107,6 @@ def _time() -> float:
 
 
 def _finish() -> tuple[Any, float]:
-    for child in multiprocessing.active_children():  # joblib's workers would hold up the exit.
-        child.kill()
     unit = 1 if sys.platform == "darwin" else 1024
     return _worker["result"], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**30
 

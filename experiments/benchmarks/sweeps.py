@@ -2,6 +2,7 @@
 
 import tempfile
 from functools import partial
+from multiprocessing.util import Finalize
 from typing import Any
 
 import numpy as np
@@ -12,53 +13,57 @@ from experiments.benchmarks.rbm_judges import reconstruction
 
 DNA = partial(dataset, "binary/dna")
 RATES = np.geomspace(0.01, 0.3, 8)
-N_SEEDS, N_HIDDEN, EPOCHS = 8, 23, 25
+N_SEEDS, N_HIDDEN, EPOCHS, BATCH_SIZE = 8, 23, 25, 100
 
 
-def _rbm_run(batch_size: int) -> Any:
+def _rbm_run() -> Any:
     from experiments.benchmarks.rbm_speed import sgd_epoch
     from jaxunsup import rbm
 
     def run(key: Any, x: Any, rate: Any) -> Any:
-        settings = rbm.Settings(**sgd_epoch(rate, batch_size=batch_size) | {"epochs": EPOCHS})
+        settings = rbm.Settings(**sgd_epoch(rate, batch_size=BATCH_SIZE) | {"epochs": EPOCHS})
         return rbm.train(key, x, N_HIDDEN, settings).model.parameters[:3]
 
     return run
 
 
-def _swept_rbms(batch_size: int, n_devices: int, data: Data) -> Call:
+def _swept_rbms(n_devices: int, data: Data) -> Call:
     import jax
 
     import jaxunsup
 
     jax.config.update("jax_num_cpu_devices", n_devices)
-    run, x = _rbm_run(batch_size), data["x_train"]
+    run, x = _rbm_run(), data["x_train"]
     return lambda: jaxunsup.sweep(0, run, {"rate": RATES}, N_SEEDS, data=x, progress=False).runs()
 
 
-def _vmapped_rbms(batch_size: int, data: Data) -> Call:
+def _vmapped_rbms(data: Data) -> Call:
     import jax
 
-    run = jax.jit(jax.vmap(jax.vmap(_rbm_run(batch_size), (0, None, None)), (None, None, 0)))
+    run = jax.jit(jax.vmap(jax.vmap(_rbm_run(), (0, None, None)), (None, None, 0)))
     return lambda: jax.device_get(
         run(jax.random.split(jax.random.key(0), N_SEEDS), data["x_train"], RATES)
     )
 
 
-def _one_peer_rbm(x: np.ndarray, batch_size: int, rate: float, seed: int) -> Any:
+def _one_peer_rbm(x: np.ndarray, rate: float, seed: int) -> Any:
     from sklearn.neural_network import BernoulliRBM
 
-    options = {"learning_rate": rate, "batch_size": batch_size, "n_iter": EPOCHS}
+    options = {"learning_rate": rate, "batch_size": BATCH_SIZE, "n_iter": EPOCHS}
     model = BernoulliRBM(N_HIDDEN, random_state=seed, **options).fit(x)
     return model.components_.T, model.intercept_visible_, model.intercept_hidden_
 
 
-def _peer_rbms(batch_size: int, n_jobs: int, data: Data) -> Call:
+def _peer_rbms(n_jobs: int, data: Data) -> Call:
     import joblib
     import sklearn.neural_network  # noqa: F401
+    from joblib.externals.loky import get_reusable_executor
+
+    # joblib's idle workers would keep this process alive for five minutes.
+    Finalize(None, lambda: get_reusable_executor(reuse=True).shutdown(), exitpriority=100)
 
     def call() -> Any:
-        fit = joblib.delayed(partial(_one_peer_rbm, data["x_train"], batch_size))
+        fit = joblib.delayed(partial(_one_peer_rbm, data["x_train"]))
         fits = joblib.Parallel(n_jobs)(fit(rate, seed) for rate in RATES for seed in range(N_SEEDS))
         return [np.reshape(x, (len(RATES), N_SEEDS, *x[0].shape)) for x in zip(*fits, strict=True)]
 
@@ -71,15 +76,16 @@ def _errors(data: Data, result: Any) -> dict[str, float]:
     return {"mean reconstruction error": np.mean(errors), "least": min(errors)}
 
 
-def _rbms(batch_size: int) -> Report:
+def bench_rbms() -> Report:
+    """64 RBMs of 23 units on dna, 8 seeds by 8 rates: 25 epochs of PCD-1 with SGD, batch 100."""
     ours = {
-        "sweep": partial(_swept_rbms, batch_size, 1),
-        "sweep, a device for each core": partial(_swept_rbms, batch_size, 2),
+        "sweep": partial(_swept_rbms, 1),
+        "sweep, a device for each core": partial(_swept_rbms, 2),
     }
     peers = {
-        "jit(vmap)": partial(_vmapped_rbms, batch_size),
-        "scikit-learn": partial(_peer_rbms, batch_size, 1),
-        "scikit-learn with joblib": partial(_peer_rbms, batch_size, 2),
+        "jit(vmap)": _vmapped_rbms,
+        "scikit-learn": partial(_peer_rbms, 1),
+        "scikit-learn with joblib": partial(_peer_rbms, 2),
     }
     runs = compare(DNA, ours | peers, _errors)
     targets = [
@@ -89,11 +95,6 @@ def _rbms(batch_size: int) -> Report:
     ]
     overhead = runs["sweep"].warm / runs["jit(vmap)"].warm
     return Report(runs, [*targets, Target("Time over jit(vmap)", overhead, at_most=1.1)])
-
-
-def bench_rbms() -> Report:
-    """64 RBMs of 23 units on dna, 8 seeds by 8 rates: 25 epochs of PCD-1 with SGD, batch 100."""
-    return _rbms(100)
 
 
 def _moons() -> np.ndarray:
@@ -147,15 +148,15 @@ def _fit(checkpointed: bool, data: Data) -> Call:
     def call() -> Any:
         with tempfile.TemporaryDirectory() as folder:
             path = f"{folder}/checkpoint" if checkpointed else None
-            trained = rbm.fit(0, data["x_train"], 500, epochs=16, checkpoint=path, progress=False)
+            trained = rbm.fit(0, data["x_train"], 500, epochs=14, checkpoint=path, progress=False)
         return [*map(np.asarray, trained.model.parameters[:3])]
 
     return call
 
 
 def bench_checkpoints() -> Report:
-    """16 epochs of the default `rbm.fit` on binarized MNIST with 500 units, saved and not."""
+    """14 epochs of the default `rbm.fit` on binarized MNIST with 500 units, saved and not."""
     entrants = {"plain": partial(_fit, False), "checkpointed": partial(_fit, True)}
-    runs = compare(partial(dataset, "binary/binarized_mnist"), entrants, reconstruction, 2)
+    runs = compare(partial(dataset, "binary/binarized_mnist"), entrants, reconstruction, 3)
     overhead = runs["checkpointed"].warm / runs["plain"].warm
     return Report(runs, [Target("Time over plain", overhead, at_most=1.03)])

@@ -7,6 +7,7 @@ import dataclasses
 import math
 import os
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -20,6 +21,7 @@ from jaxunsup.core.fingerprints import fingerprint
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.core.storage import load, save
 
+_SECONDS = 30
 _LARGEST_SHARE = 0.02
 
 
@@ -35,20 +37,23 @@ class Checkpoint:
 
 
 class Saved(Pytree):
-    """The content of a checkpoint: its job's fingerprint, and the progress of each loop."""
+    """The content of a checkpoint: its job's fingerprint and chunks, and each loop's progress."""
 
     job: str
+    chunks: Any
     loops: list[Any]
 
 
 class Journal:
     """The checkpoint of a running job. With no path, it keeps nothing."""
 
-    def __init__(self, checkpoint: Checkpoint | None = None, job: str = "") -> None:
-        self._checkpoint, self._saved = checkpoint, Saved(job, [])
+    def __init__(
+        self, checkpoint: Checkpoint | None = None, job: str = "", chunks: Any = None
+    ) -> None:
+        self._checkpoint, self._saved = checkpoint, Saved(job, chunks, [])
         self._current, self._due, self._unsaved, self._writes = -1, math.inf, False, True
         if checkpoint is not None and Path(checkpoint.path).expanduser().exists():
-            self._saved = _load_own(checkpoint.path, job)
+            self._saved = _load_own(checkpoint.path, job, chunks)
 
     def begin(self, progress: Any, shared: bool = False) -> Any:
         """The saved progress of the job's next loop, or else `progress`, where it starts.
@@ -59,41 +64,43 @@ class Journal:
             return progress
         self._current, self._writes = self._current + 1, not shared or jax.process_index() == 0
         if self._current == len(self._saved.loops):
-            self._saved.loops.append(None)
-            self.note(progress)
+            self._saved.loops.append(_bare(progress))
         if self._due == math.inf:  # A path that cannot be written should fail before any work.
-            self._unsaved = True
-            self.flush()
+            self._write(self._checkpoint)
         saved = self._saved.loops[self._current]
         rebuilt = partial(jax.tree.unflatten, jax.tree.structure(progress.state))
         return saved.replace(state=rebuilt(saved.state), kept=saved.kept and rebuilt(saved.kept))
 
     def note(self, progress: Any) -> None:
-        """Take the current loop's progress, and save it if that is due.
-
-        States are kept as bare leaves, so that a user's classes and functions never reach the file.
-        """
+        """Take the current loop's progress, and save it if that is due."""
         if self._checkpoint is None:
             return
-        state, kept = jax.tree.leaves(progress.state), jax.tree.leaves(progress.kept) or None
-        self._saved.loops[self._current] = progress.replace(state=state, kept=kept)
+        self._saved.loops[self._current] = _bare(progress)
         self._unsaved = True
         if time.monotonic() >= self._due:
             self.flush()
 
     def flush(self) -> None:
-        """Save now."""
+        """Save now. A full disk is no reason to drop the work in memory, so that only warns."""
         if self._checkpoint is None or not self._unsaved:
             return
-        began, self._unsaved = time.monotonic(), False
+        try:
+            self._write(self._checkpoint)
+        except OSError as error:
+            self._due = time.monotonic() + _SECONDS
+            warnings.warn(f"The checkpoint was not updated: {error}", RuntimeWarning, stacklevel=1)
+
+    def _write(self, checkpoint: Checkpoint) -> None:
+        began = time.monotonic()
         if self._writes:
-            save(self._checkpoint.path, self._saved)
-        now, seconds = time.monotonic(), self._checkpoint.seconds
-        self._due = now + (max(30, (now - began) / _LARGEST_SHARE) if seconds is None else seconds)
+            save(checkpoint.path, self._saved)
+        now, seconds, self._unsaved = time.monotonic(), checkpoint.seconds, False
+        default = max(_SECONDS, (now - began) / _LARGEST_SHARE)
+        self._due = now + (default if seconds is None else seconds)
 
 
 @contextmanager
-def journal_for(checkpoint: Any, *job: Any) -> Iterator[Journal]:
+def journal_for(checkpoint: Any, *job: Any, chunks: Any = None) -> Iterator[Journal]:
     """The journal of a front door, given its `checkpoint` argument and all that defines the job.
 
     It is saved once more when the job ends, whatever ends it.
@@ -106,21 +113,33 @@ def journal_for(checkpoint: Any, *job: Any) -> Iterator[Journal]:
         )
     if checkpoint and checkpoint.seconds is not None:
         as_number("seconds", checkpoint.seconds)
-    journal = Journal(checkpoint, fingerprint(job) if checkpoint else "")
+    digest = fingerprint((job, jax.dtypes.canonicalize_dtype(float))) if checkpoint else ""
+    journal = Journal(checkpoint, digest, chunks)
     try:
         yield journal
     finally:
         journal.flush()
 
 
-def _load_own(path: Any, job: str) -> Saved:
+def _bare(progress: Any) -> Any:
+    """With its states as bare leaves, so that a user's classes and functions never reach a file."""
+    state, kept = jax.tree.leaves(progress.state), jax.tree.leaves(progress.kept)
+    return progress.replace(state=state, kept=kept or None)
+
+
+def _load_own(path: Any, job: str, chunks: Any) -> Saved:
     cure = "it was left as it is, so pass another path or delete it."
     try:
         saved = load(path)
     except ValueError as error:
-        raise ValueError(f"{error} As it is not a checkpoint, {cure}") from None
+        raise ValueError(f"{error} It cannot serve as a checkpoint; {cure}") from None
     if not isinstance(saved, Saved):
         raise ValueError(f"{path} holds a {type(saved).__name__}, not a checkpoint; {cure}")
     if saved.job != job:
         raise ValueError(f"{path} is the checkpoint of other data, settings or code; {cure}")
+    if saved.chunks != chunks:
+        raise ValueError(
+            f"{path} was written in chunks of shape {saved.chunks}, not {chunks}; to resume it, "
+            "use the same chunk_size, memory and number of devices."
+        )
     return saved

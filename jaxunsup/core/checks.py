@@ -14,9 +14,14 @@ from scipy import sparse
 Rows: TypeAlias = np.ndarray | sparse.csr_array
 
 
+def is_key(value: Any) -> bool:
+    """Whether it is an array of typed keys."""
+    return isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
 def as_key(key: Any) -> jax.Array:
     """A typed key, from an integer seed, a legacy key or a typed key."""
-    if isinstance(key, jax.Array) and jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key):
+    if is_key(key):
         if key.shape == ():
             return key
     elif isinstance(key, numbers.Integral | np.ndarray | jax.Array):

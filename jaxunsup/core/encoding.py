@@ -9,6 +9,7 @@ import dataclasses
 import operator
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -16,6 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
+from jaxunsup.core.checks import is_key
 from jaxunsup.core.devices import to_host
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.core.status import Status
@@ -67,18 +69,21 @@ class Encoder:
             return {"status": value.name}
         if value is None or isinstance(value, bool | int | float | str):
             return value
+        if isinstance(value, bytes):
+            return {"bytes": value.hex()}
         if isinstance(value, np.dtype):
             return {"dtype": value.name}
         if isinstance(value, Partial):
             return {"partial": self([value.func, value.args, value.keywords], place)}
-        if (fields := fields_of(value)) is not None:
+        is_open = isinstance(value, Pytree | tuple) or not library_name(type(value))
+        if is_open and (fields := fields_of(value)) is not None:
             cls = library_name(type(value)) or self._reference(type(value))
             return {"class": cls, "fields": {n: self(x, f"{place}.{n}") for n, x in fields.items()}}
         if type(value) in (tuple, list):
             return {type(value).__name__: [self(x, f"{place}[{i}]") for i, x in enumerate(value)]}
         if isinstance(value, dict):
             return {"dict": [[self(k), self(x, f"{place}[{k!r}]")] for k, x in value.items()]}
-        if callable(value):
+        if is_open and callable(value):
             known = _FUNCTIONS.get(_own_name(value)) is value
             return {"function": _own_name(value) if known else self._reference(value)}
         raise TypeError(
@@ -87,7 +92,7 @@ class Encoder:
         )
 
     def _array(self, value: Any, place: str) -> Any:
-        if jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        if is_key(value):
             return {
                 "key": self(jax.random.key_data(value)),
                 "impl": str(jax.random.key_impl(value)),
@@ -141,6 +146,8 @@ def decode(tree: Any, arrays: dict[str, np.ndarray], own: Sequence[Any]) -> Any:
                 return np.array(strings, str)
             case {"status": name}:
                 return Status[name]
+            case {"bytes": digits}:
+                return bytes.fromhex(digits)
             case {"dtype": name}:
                 return np.dtype(name)
             case {"partial": parts}:
@@ -177,6 +184,8 @@ def _restored(array: np.ndarray, kind: str) -> Any:
 
 
 def _own_name(value: Any) -> str:
+    if isinstance(value, partial):
+        return f"partial({_own_name(value.func)})"
     return getattr(value, "__name__", type(value).__name__)
 
 

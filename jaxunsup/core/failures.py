@@ -15,11 +15,12 @@ class DivergedError(FloatingPointError):
         self.result = result
 
 
-def diverged(epoch: int, learning_rate: Any, result: Any) -> DivergedError:
-    """The error for a run that was last sound in `epoch`."""
+def diverged(n_updates: int, n_rows: int, batch_size: int, rate: Any, result: Any) -> DivergedError:
+    """The error for a run that was last sound after `n_updates`."""
+    epoch = n_updates // -(-n_rows // batch_size) + 1
     return DivergedError(
         f"Training diverged in or just after epoch {epoch}; "
-        f"lower learning_rate, which was {float(learning_rate):g}.",
+        f"lower learning_rate, which was {float(rate):g}.",
         result,
     )
 

@@ -96,7 +96,12 @@ class Progress(Pytree):
     kept: Any = None
 
     def outcome(self, status: Status, state: Any = None) -> Outcome:
-        history = jax.tree.map(lambda *xs: np.stack(xs), *self.records) if self.records else {}
+        # A job may be resumed with more metrics, or fewer.
+        seen = {name: value for record in self.records for name, value in record.items()}
+        blank = jax.tree.map(lambda value: np.full(np.shape(value), np.nan), seen)
+        history = jax.tree.map(
+            lambda _, *xs: np.stack(xs), seen, *(blank | r for r in self.records)
+        )
         return Outcome(self.state if state is None else state, self.count, history, status)
 
     @property

@@ -1,6 +1,5 @@
 """The front door to fine-tuning."""
 
-import math
 import numbers
 from functools import partial
 from typing import Any
@@ -57,7 +56,9 @@ def finetune(
     classes, codes = _classes(_as_labels("y", y, len(weights)), weights)
     n_weights = sum(layer.weights.size for layer in model.layers) + model.sizes[-1] * len(classes)
     entries = 14 * n_weights + 8 * chosen.batch_size * (bottom.n_visible + sum(model.sizes))
-    check_memory("Fine-tuning", 4 * entries, "lower batch_size, or use a smaller model")
+    check_memory(
+        "Fine-tuning", bottom.dtype.itemsize * entries, "lower batch_size, or use a smaller model"
+    )
 
     weights, held_out = _split(key, validation, bottom, rows, weights, classes, codes)
     data, labels = _labelled("x", rows, codes, weights, bottom)
@@ -75,8 +76,7 @@ def finetune(
         run = partial(run, journal=journal)
         outcome = run_epochs(key, model, data, labels, len(classes), chosen, run, score)
         if outcome.status == loop.Status.DIVERGED:
-            epoch = outcome.count // math.ceil(data.n_rows / chosen.batch_size) + 1
-            raise diverged(epoch, chosen.rate, outcome)
+            raise diverged(outcome.count, data.n_rows, int(chosen.batch_size), chosen.rate, outcome)
     return result(outcome)
 
 

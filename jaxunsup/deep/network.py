@@ -1,16 +1,15 @@
 """A pre-trained model as a Flax module."""
 
+import itertools
 from typing import Any
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxunsup.deep.stack import Stack, as_stack, hearing
+from jaxunsup.deep.stack import Stack, as_stack, upward
 from jaxunsup.rbm import noise
-from jaxunsup.rbm.arrays import gated, like
-from jaxunsup.rbm.model import mean_features
+from jaxunsup.rbm.arrays import like
 
 
 class Network(nn.Module):
@@ -23,6 +22,7 @@ class Network(nn.Module):
     With `train=True` and a "dropout" key, it keeps inputs at `visible_keep_rate` and hidden units
     at `keep_rate`.
 
+    >>> import jax
     >>> from jaxunsup.rbm import RBM
     >>> network, x = Network(RBM(jnp.ones((6, 4)), jnp.zeros(6), jnp.zeros(4)), 3), jnp.eye(6)
     >>> network.apply(network.init(jax.random.key(0), x), x).shape
@@ -37,32 +37,19 @@ class Network(nn.Module):
     @nn.compact
     def __call__(self, v: Any, train: bool = False) -> Array:
         model = as_stack("model", self.model, Stack, traced=True)
-        v, key = jnp.asarray(v), self.make_rng("dropout") if train else None
-        feedback = model.feedback(v)
+        key, uses = self.make_rng("dropout") if train else None, itertools.count()
 
-        def dropped(number: int, x: Array, rate: Any) -> Array:
+        def learn(name: str, value: Any) -> Array:
+            return self.param(name, lambda key: jnp.asarray(value))
+
+        def drop(x: Array, is_input: bool) -> Array:
             if key is None:
                 return x
-            rates = like(x, rate)
-            return x * noise.bernoulli(noise.stream(key, number), rates) / rates
+            rates = like(x, self.visible_keep_rate if is_input else self.keep_rate)
+            return x * noise.bernoulli(noise.stream(key, next(uses)), rates) / rates
 
-        t = dropped(0, model.layers[0].encode(v), self.visible_keep_rate)
-        for number, layer in enumerate(model.layers):
-            weights = gated(self._learn(f"weights_{number}", layer.weights), layer.support)
-            bias = self._learn(f"bias_{number}", layer.hidden_bias)
-            layer = layer.replace(weights=weights, hidden_bias=bias)
-            if number < len(feedback):
-                upper = model.layers[number + 1]
-                weights = gated(self._learn(f"feedback_{number}", upper.weights), upper.support)
-                above = dropped(2 * number + 1, feedback[number], self.visible_keep_rate)
-                layer = hearing(layer, upper.replace(weights=weights), above)
-            t = dropped(2 * number + 2, mean_features(layer, t), self.keep_rate)
+        t = upward(model, jnp.asarray(v), learn, drop)[-1][1]
         if self.n_classes is None:
             return t
-        options: Any = {"param_dtype": t.dtype, "precision": jax.lax.Precision.HIGHEST}
-        return nn.Dense(self.n_classes, kernel_init=nn.initializers.zeros, name="head", **options)(
-            t
-        )
-
-    def _learn(self, name: str, value: Any) -> Array:
-        return self.param(name, lambda key: jnp.asarray(value))
+        options: Any = {"kernel_init": nn.initializers.zeros, "precision": "highest"}
+        return nn.Dense(self.n_classes, param_dtype=t.dtype, name="head", **options)(t)

@@ -34,7 +34,11 @@ def by_layer(name: str, value: Any, n_layers: int) -> dict[int, Any]:
 def layer_settings(settings: Any, n_layers: int) -> tuple[Settings, ...]:
     """Settings for each layer, from None, one `Settings`, or a dictionary of them."""
     given = by_layer("settings", settings, n_layers)
-    return tuple(given.get(number) or Settings() for number in range(n_layers))
+    each = (given.get(number) or Settings() for number in range(n_layers))
+    return tuple(
+        own.replace(regularizer=by_layer("regularizer", own.regularizer, n_layers).get(number))
+        for number, own in enumerate(each)
+    )
 
 
 def checked_settings(options: dict[str, Any], n_layers: int) -> tuple[Settings, ...]:

@@ -15,8 +15,9 @@ from jaxtyping import Array
 from jaxunsup.core.checks import as_count
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.rbm import inputs
-from jaxunsup.rbm.arrays import like
+from jaxunsup.rbm.arrays import gated, like
 from jaxunsup.rbm.model import RBM, Mask, mean_features, visible_field
+from jaxunsup.rbm.training import Trained
 from jaxunsup.rbm.units import Bernoulli
 
 
@@ -60,7 +61,7 @@ def as_stack(name: str, model: Any, kind: type[S], traced: bool = False) -> S:
         model = kind((model,))
     if not isinstance(model, kind):
         wanted = "an RBM, DBN or DBM" if kind is Stack else f"a {kind.__name__}"
-        hint = "its .model" if hasattr(model, "model") else "one from fit(...).model"
+        hint = "its .model" if isinstance(model, Trained) else "one from fit(...).model"
         raise TypeError(f"{name} must be {wanted}, got a {type(model).__name__}; pass {hint}.")
     layers = tuple(
         layer if traced else inputs.as_model(f"{name}.layers[{number}]", layer)
@@ -71,19 +72,32 @@ def as_stack(name: str, model: Any, kind: type[S], traced: bool = False) -> S:
     return model
 
 
-def hearing(layer: RBM, upper: RBM, above: Array) -> RBM:
-    """`layer` with a hidden bias for each row, which includes the input from the means above."""
-    field = visible_field(upper, above, Mask(weights=upper.keep.weights))
-    return layer.replace(hidden_bias=field + like(field, layer.hidden_bias))
+def upward(
+    model: Stack,
+    v: Array,
+    learn: Callable[[str, Any], Any] = lambda name, value: value,
+    drop: Callable[[Array, bool], Array] = lambda x, is_input: x,
+) -> list[tuple[RBM, Array]]:
+    """For each layer from the bottom up: the layer as it hears from above, and its hidden means.
 
+    What it hears is in its hidden bias, which then has a row for each row of v. Fine-tuning swaps
+    each parameter through `learn`, and each activity through `drop`.
+    """
 
-def upward(model: Stack, v: Array) -> list[tuple[RBM, Array]]:
-    """For each layer from the bottom up: the layer as it hears from above, and its hidden means."""
-    t, feedback, passed = model.layers[0].encode(v), model.feedback(v), []
+    def learned(name: str, layer: RBM) -> RBM:
+        return layer.replace(weights=gated(learn(name, layer.weights), layer.support))
+
+    t, feedback, passed = drop(model.layers[0].encode(v), True), model.feedback(v), []
     for number, layer in enumerate(model.layers):
+        bias = learn(f"bias_{number}", layer.hidden_bias)
         if number < len(feedback):
-            layer = hearing(layer, model.layers[number + 1], feedback[number])
-        t = mean_features(layer, t)
+            upper = learned(f"feedback_{number}", model.layers[number + 1])
+            field = visible_field(
+                upper, drop(feedback[number], True), Mask(weights=upper.keep.weights)
+            )
+            bias = field + like(field, bias)
+        layer = learned(f"weights_{number}", layer).replace(hidden_bias=bias)
+        t = drop(mean_features(layer, t), False)
         passed.append((layer, t))
     return passed
 

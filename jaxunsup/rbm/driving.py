@@ -1,7 +1,6 @@
 """Training driven from the host: with progress, early stopping, checkpoints and errors."""
 
 import dataclasses
-import math
 from typing import Any
 
 import jax
@@ -27,11 +26,6 @@ def check_size(name: str, n_visible: int, n_hidden: int, settings: Settings, dat
     entries = 14 * n_visible * n_hidden + 30 * settings.batch_size * (n_visible + n_hidden)
     job = f"Training {n_visible:,} by {n_hidden:,} weights in batches of {settings.batch_size:,}"
     check_memory(job, entries * np.dtype(data.dtype).itemsize, f"lower {name} or batch_size")
-
-
-def name_of(metrics: Metrics | None) -> str | None:
-    """All that a checkpoint holds `metrics` to, as they do not affect training, and may log."""
-    return None if metrics is None else getattr(metrics, "__name__", "")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,8 +54,8 @@ class Trainer:
             outcome = loop.drive(*arguments, **options, patience=patience)
             if outcome.status == loop.Status.DIVERGED:
                 count = sum(stage.count for stage in (*stages, outcome))
-                epoch = count // math.ceil(data.n_rows / settings.batch_size) + 1
-                raise diverged(epoch, outcome.state.learning_rate, outcome)
+                rate = outcome.state.learning_rate
+                raise diverged(count, data.n_rows, int(settings.batch_size), rate, outcome)
             stages.append(outcome)
             return outcome
 

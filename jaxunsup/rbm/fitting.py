@@ -5,7 +5,7 @@ from typing import Any
 from jaxunsup.core.checkpoints import journal_for
 from jaxunsup.core.checks import as_count, as_key
 from jaxunsup.rbm import inputs, updates
-from jaxunsup.rbm.driving import Trainer, check_size, name_of
+from jaxunsup.rbm.driving import Trainer, check_size
 from jaxunsup.rbm.settings import Settings, rmsprop
 from jaxunsup.rbm.training import Metrics, Trained
 
@@ -73,7 +73,7 @@ def fit(
     check_size("n_hidden", n_visible, n_hidden, settings, data)
     model = updates.first_model(key, data, n_hidden, units, given)
     held_out, is_first_fit = inputs.validation_data(validation, data, units), first_fit is not None
-    job = key, data, n_hidden, units, given, is_first_fit, settings, held_out, name_of(metrics)
+    job = key, data, n_hidden, units, given, is_first_fit, settings, held_out
     with journal_for(checkpoint, "rbm", *job) as journal:
         trainer = Trainer(journal, held_out, metrics, progress)
         return trainer(key, data, model, settings, is_first_fit)

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from safetensors.numpy import save_file
 
-from jaxunsup import Status, load, rbm, save
+from jaxunsup import Status, deep, load, rbm, save
 from jaxunsup.core import encoding
 from jaxunsup.core.pytree import Pytree
 
@@ -26,7 +26,15 @@ def test_every_kind_of_leaf_comes_back_as_it_was(path):
     matrix = np.arange(6.0).reshape(2, 3)
     leaves = [matrix.T, matrix[:, ::2], np.float32(1), np.zeros((0, 2), bool), np.array(["é", ""])]
     leaves += [jnp.arange(3), jnp.ones(2, jnp.bfloat16), jnp.full(2, 0.5), jnp.asarray(2)]
-    leaves += [np.arange(3, dtype=">i4"), 2**70, float("inf"), True, "text", Status.STOPPED]
+    leaves += [
+        np.arange(3, dtype=">i4"),
+        2**70,
+        float("inf"),
+        True,
+        "text",
+        b"text",
+        Status.STOPPED,
+    ]
     nest = {"z": leaves, (1, 2): (None, np.dtype("float32")), 3: optax.adam(0.1).init(jnp.ones(2))}
     save(path, nest)
     loaded = load(path)
@@ -120,6 +128,8 @@ def test_a_failed_save_leaves_the_old_file_whole(path, monkeypatch):
     save(path, "old")
     with pytest.raises(TypeError, match=r"the object\['a'\]\[0\] is a .*Path"):
         save(path, {"a": [Path()]})
+    with pytest.raises(TypeError, match="Network, which cannot be saved"):
+        save(path, deep.Network(None))
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match="No space"):
         save(path, "new")

@@ -156,6 +156,31 @@ def test_a_checkpoint_of_other_code_or_captured_data_is_refused(tmp_path):
     for other in (scaled(X + 1), lambda key: X.sum() * jax.random.normal(key)):
         with pytest.raises(ValueError, match="other data, settings or code"):
             sweep(0, other, None, 3, checkpoint=tmp_path / "c")
+    with pytest.raises(ValueError, match="same chunk_size"):
+        sweep(0, scaled(X), None, 3, checkpoint=tmp_path / "c", chunk_size=3)
+
+
+def test_a_sweep_sees_a_variable_that_has_changed_since_the_last():
+    def run(key):
+        return factor * jax.random.uniform(key)
+
+    factor = 1.0
+    first = sweep(0, run).best()
+    factor = 100.0
+    assert sweep(0, run).best() == pytest.approx(100 * first)
+
+
+def test_frames_odd_axes_and_outputs_with_keys_or_no_score():
+    def run(key, x, sizes, dropout):
+        return {"key": key, "score": jnp.log(x.sum() * dropout.keep_rate - sum(sizes))}
+
+    frame = pd.DataFrame({"a": [True, False], "b": [4.0, 5.0]})
+    grid = {"sizes": [[1, 2], [1, 2, 3]], "dropout": [rbm.Dropout(keep_rate=jnp.array(0.5))]}
+    result = sweep(0, run, grid, data=frame)
+    assert pd.DataFrame(result.table()).status.tolist() == ["finished", "diverged"]
+    output = result.runs(sizes=[1, 2], dropout=grid["dropout"][0])
+    assert output["score"] == pytest.approx(np.log(2))
+    assert_array_equal(output["key"][0], jax.random.key_data(result.key_of(0)))
 
 
 @pytest.mark.parametrize(
@@ -172,7 +197,10 @@ def test_a_checkpoint_of_other_code_or_captured_data_is_refused(tmp_path):
         ({"minimize": "noise"}, r"one number.*shape \(2,\)"),
         ({"minimize": "loss", "maximize": "loss"}, "pass one"),
         ({"function": lambda key, data, **point: jnp.ones(2), "keep": "best"}, "needs a score"),
-        ({"data": "text"}, "numeric arrays"),
+        ({"data": "text"}, "real numbers"),
+        ({"data": (X, [[0, np.nan]])}, "NaN at row 0, column 1"),
+        ({"data": np.array([2**40])}, "too large for int32"),
+        ({"grid": GRID | {"width": np.arange(2, 4)}}, "traced: scale, width, shift"),
         ({"mesh": 4}, "Mesh"),
     ],
 )

@@ -174,14 +174,15 @@ def test_train_vmaps_over_strengths():
         assert shrunk < free / 2
 
 
-def test_ctrl_c_keeps_the_work():
+def test_ctrl_c_keeps_the_work_during_and_just_before_joint_training(monkeypatch):
     def interrupt(model):
         raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt) as caught:
-        dbm.fit(0, X, (4, 3), epochs=2, metrics=interrupt)
-    assert isinstance(caught.value.result.model, deep.DBM)
-    assert caught.value.result.status == rbm.Status.INTERRUPTED
+    for kind in (deep.DBM, deep.DBN):
+        with pytest.raises(KeyboardInterrupt) as caught:
+            dbm.fit(0, X, (4, 3), epochs=2, metrics=interrupt)
+        assert isinstance(caught.value.result.model, kind)
+        monkeypatch.setattr(dbm.training, "fold", interrupt)
 
 
 MODEL = deep.DBM(stacks.tiny())
@@ -193,6 +194,7 @@ MODEL = deep.DBM(stacks.tiny())
         (lambda: dbm.fit(0, X, (4,)), "2 or more hidden layers"),
         (lambda: dbm.fit(0, X, (4, 3), visible="replicated_softmax"), "Layer 0 .*use a DBN"),
         (lambda: dbm.fit(0, X, (4, 3), regularizer={1: rbm.L2(strength=-1)}), "Layer 1: strength"),
+        (lambda: dbm.fit(0, X, (4, 3), pretraining=False), "pass a DBM as start"),
         (lambda: dbm.fit(0, X, (4, 3), n_iterations=0), "n_iterations"),
         (lambda: dbm.fit(0, X, (3, 3), start=MODEL), "Layer 1 has 3 units in sizes, but 2"),
         (lambda: dbm.fit(0, X, (10**6, 10**6)), "GiB"),

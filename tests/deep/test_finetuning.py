@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
 
 from jaxunsup import deep, rbm
 from jaxunsup.deep import classifier
@@ -81,15 +80,13 @@ def test_it_learns_what_no_linear_model_can_under_any_labels(labels):
 
 
 def test_frozen_features_give_logistic_regression():
-    features = np.asarray(deep.features(MODEL, X, 1))
-    y = np.random.default_rng(0).random(300) < features[:, :2].mean(1)
-    fitted = deep.finetune(0, MODEL.layers[0], X, y, freeze=True, validation=None)
-    assert_array_equal(fitted.params["weights_0"], MODEL.layers[0].weights)
+    model = rbm.RBM(4 * np.eye(5) + 0.3, np.zeros(5), np.full(5, -3.0))
+    features = np.asarray(deep.features(model, X))
+    y = np.random.default_rng(1).random(300) < features[:, :2].mean(1)
+    fitted = deep.finetune(0, model, X, y, freeze=True, validation=None)
+    assert_allclose(fitted.params["weights_0"], model.weights, rtol=1e-7)
     peer = LogisticRegression(C=1e6, max_iter=1000).fit(features, y)
-    ours, best = (
-        log_loss(y, p) for p in (deep.predict_proba(fitted, X), peer.predict_proba(features))
-    )
-    assert ours - best < (log_loss(y, np.full(300, y.mean())) - best) / 4
+    assert_allclose(deep.predict_proba(fitted, X), peer.predict_proba(features), atol=0.01)
 
 
 def test_it_stops_early_when_the_validation_labels_disagree():

@@ -5,7 +5,6 @@ once for the whole block.
 """
 
 import dataclasses
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -14,6 +13,8 @@ import jax.numpy as jnp
 from jax.sharding import PartitionSpec
 from jaxtyping import Array
 
+from jaxunsup.core.checks import is_key
+from jaxunsup.core.fingerprints import fingerprint
 from jaxunsup.core.status import Status
 from jaxunsup.core.sweeps.judging import score_of, status_of
 
@@ -25,21 +26,51 @@ _SETUPS, _POINTS, _RESTARTS = map(PartitionSpec, AXES)
 
 
 @dataclasses.dataclass(frozen=True)
-class Program:
-    """All that a chunk is compiled for. `fixed` has the values of the axes that are looped over."""
+class Call:
+    """A user's function with the axes that it takes, as a static argument of `jit`.
 
-    function: Callable[..., Any]
-    function_axes: tuple[str, ...]
-    setup: Callable[..., Any] | None
-    setup_axes: tuple[str, ...]
-    rule: Any
+    `fixed` has its values on the axes that are looped over. Calls are equal if they are of the same
+    object with the same fingerprint. So a repeated sweep compiles nothing, unless a variable that
+    the function reads has changed.
+    """
+
+    function: Any = dataclasses.field(compare=False)
+    axes: tuple[str, ...]
+    identity: tuple[Any, ...]
+    digest: str
+    fixed: dict[str, Any] = dataclasses.field(compare=False, default_factory=dict)
+
+    @classmethod
+    def of(cls, function: Any, axes: tuple[str, ...] = ()) -> "Call":
+        return cls(function, axes, (callable(function) and id(function),), fingerprint(function))
+
+    def at(self, values: dict[str, Any]) -> "Call":
+        """With values for the looped axes."""
+        fixed = {name: value for name, value in values.items() if name in self.axes}
+        others = (callable(value) and id(value) for value in fixed.values())
+        identity = (*self.identity, *others, fingerprint(fixed))
+        return dataclasses.replace(self, identity=identity, fixed=fixed)
+
+    def __call__(self, arguments: tuple[Any, ...], values: dict[str, Any]) -> Any:
+        return self.function(
+            *arguments, **{name: (values | self.fixed)[name] for name in self.axes}
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Program:
+    """All that a chunk is compiled for. `rule` holds what `score_of` takes."""
+
+    function: Call
+    setup: Call | None
+    rule: Call
     sign: int
     keep: str
-    fixed: tuple[tuple[str, type, Any], ...] = ()
 
-    def arguments(self, names: tuple[str, ...], values: dict[str, Any]) -> dict[str, Any]:
-        values = values | {name: value for name, _, value in self.fixed}
-        return {name: values[name] for name in names}
+    def at(self, values: dict[str, Any]) -> "Program":
+        """With values for the looped axes."""
+        setup = self.setup and self.setup.at(values)
+        return dataclasses.replace(self, function=self.function.at(values), setup=setup)
 
 
 def restart_key(key: Array, restart: Any) -> Array:
@@ -48,12 +79,11 @@ def restart_key(key: Array, restart: Any) -> Array:
 
 
 @partial(jax.jit, static_argnums=0)
-def prepare(program: Program, data: tuple[Any, ...], setups: tuple[Array, dict[str, Array]]) -> Any:
-    """The arguments of the function after its key; with a `setup`, one for each of `setups`."""
+def prepare(setup: Call, data: tuple[Any, ...], setups: tuple[Array, dict[str, Array]]) -> Any:
+    """For each of `setups`, the arguments of the function after its key."""
 
-    def one(data: tuple[Any, ...], setup: tuple[Array, dict[str, Array]]) -> tuple[Any]:
-        assert program.setup is not None
-        return (program.setup(*data, **program.arguments(program.setup_axes, setup[1])),)
+    def one(data: tuple[Any, ...], point: tuple[Array, dict[str, Array]]) -> tuple[Any]:
+        return (setup(data, point[1]),)
 
     spread = {"in_specs": (_WHOLE, _SETUPS), "out_specs": _SETUPS, "check_vma": False}
     return jax.shard_map(jax.vmap(one, (None, 0)), **spread)(data, setups)  # type: ignore[call-overload]
@@ -74,9 +104,8 @@ def run(
     """
 
     def one(key: Array, prepared: Any, setup: Any, point: Any, restart: Array) -> Any:
-        arguments = program.arguments(program.function_axes, setup[1] | point[1])
-        output = program.function(restart_key(key, restart), *prepared, **arguments)
-        score = score_of(output, program.rule)
+        output = program.function((restart_key(key, restart), *prepared), setup[1] | point[1])
+        score, output = score_of(output, program.rule.function), jax.tree.map(_plain, output)
         return None if program.keep == "summary" else output, score, status_of(output, score)
 
     own = None if program.setup is None else 0
@@ -96,6 +125,11 @@ def run(
 def losses(scores: Any, status: Any, sign: int, xp: Any) -> Any:
     """Scores of which the lowest is best, and infinity for runs that did not finish."""
     return xp.where(status == Status.FINISHED, sign * scores, xp.inf)
+
+
+def _plain(x: Any) -> Any:
+    """NumPy cannot hold a typed key, but JAX takes its data as a key too."""
+    return jax.random.key_data(x) if is_key(x) else x
 
 
 def _pick(outputs: Any, index: Array) -> Any:

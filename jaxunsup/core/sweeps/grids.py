@@ -3,7 +3,7 @@
 import inspect
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,13 +29,9 @@ def _as_axis(name: str, values: Any) -> Any:
         values = values.tolist()
     if not isinstance(values, list | tuple | range) or not len(values):
         raise ValueError(f"{name} must be a list or an array of values, got {values!r}.")
-    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+    values = [np.asarray(x).item() if getattr(x, "shape", None) == () else x for x in values]
     if {float} <= {*map(type, values)} <= {float, int}:
         return as_array(name, values, 1)
-    values = [tuple(value) if isinstance(value, list) else value for value in values]
-    for value in values:
-        if not isinstance(value, Hashable):
-            raise TypeError(f"{name} holds a {type(value).__name__}; stack arrays into one.")
     return tuple(values)
 
 
@@ -48,10 +44,6 @@ def taken_by(function: Callable[..., Any] | None, grid: Grid) -> tuple[str, ...]
     return tuple(name for name in grid if takes_all or name in parameters)
 
 
-def shape_of(grid: Grid) -> tuple[int, ...]:
-    return tuple(map(len, grid.values()))
-
-
 def looped(grid: Grid) -> list[str]:
     return [name for name, values in grid.items() if isinstance(values, tuple)]
 
@@ -60,6 +52,12 @@ def combinations(grid: Grid, names: Sequence[str]) -> Iterator[dict[str, int]]:
     """Each choice of a position along the named axes, the last of them running fastest."""
     for positions in itertools.product(*(range(len(grid[name])) for name in names)):
         yield dict(zip(names, positions, strict=True))
+
+
+def looped_values(grid: Grid) -> Iterator[dict[str, Any]]:
+    """Each choice of values on the axes that are looped over."""
+    for at in combinations(grid, looped(grid)):
+        yield {name: grid[name][position] for name, position in at.items()}
 
 
 def positions(grid: Grid, names: Sequence[str], numbers: np.ndarray) -> dict[str, np.ndarray]:
@@ -78,7 +76,7 @@ def locate(grid: Grid, name: str, value: Any) -> int:
         raise ValueError(f"The grid has no axis {name!r}; its axes are {', '.join(grid)}.")
     values = grid[name]
     if isinstance(values, tuple):
-        matches = np.array([value == each for each in values])
+        matches = np.array([value is each or np.array_equal(value, each) for each in values])
     else:
         gaps = abs(values - np.asarray(value, float)).reshape(len(values), -1).max(1)
         matches = gaps <= min(gaps.min(), 1e-6 * np.abs(value).max())

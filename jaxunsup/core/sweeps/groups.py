@@ -67,22 +67,33 @@ class Layout:
 
 @dataclasses.dataclass
 class Group:
-    """The runs at one value of each looped axis. `block` is the shape of a chunk."""
+    """The runs at one value of each looped axis. `block` is the shape of a chunk.
+
+    `latest` holds the last block of set-ups, which the next group may be able to use too.
+    """
 
     program: Program
     layout: Layout
     key_data: jax.Array
     data: tuple[Any, ...]
+    latest: dict[Any, Any]
     block: Shape = ()
     _traces: dict[Shape, Any] = dataclasses.field(default_factory=dict)
-    _prepared: tuple[int, Any] | None = None
 
-    def sized(self, memory: float, chunk_size: int | None) -> "Group":
-        """With its `block` chosen."""
+    def sized(self, memory: float, most_runs: int) -> "Group":
+        """With its `block` chosen, of at most `most_runs` on each device."""
         counts, grid = self.layout.counts, self.layout.mesh.devices.shape
-        if chunk_size is not None:
-            return dataclasses.replace(self, block=sizing.block_shape(counts, grid, chunk_size))
-        block = sizing.fitting_block(counts, grid, memory, lambda block: self._trace(block)[1])
+        try:
+            block = sizing.fitting_block(
+                counts, grid, most_runs, memory, lambda b: self._trace(b)[1]
+            )
+        except (TypeError, ValueError) as error:
+            if names := ", ".join(self.layout.grid):
+                error.add_note(
+                    f"These axes are vmapped, so their values are traced: {names}. Give one that "
+                    "sets a shape as a list of integers, which is looped over."
+                )
+            raise
         return dataclasses.replace(self, block=block)
 
     @cached_property
@@ -120,7 +131,6 @@ class Group:
             progress=progress,
             label=label,
         )
-        self._prepared = None
         return outcome.state
 
     def _trace(self, block: Shape) -> tuple[Any, int]:
@@ -129,7 +139,7 @@ class Group:
             setups, *others = self.layout.inputs((0, 0, 0), block)
             prepared, extra = self.data, 0
             if self.program.setup is not None:
-                traced = chunks.prepare.trace(self.program, self.data, setups)
+                traced = chunks.prepare.trace(self.program.setup, self.data, setups)
                 extra = sizing.peak_bytes(traced.jaxpr.jaxpr)
                 # With the sharding that the real set-up will have, this trace serves the run too.
                 spread = NamedSharding(self.layout.mesh, PartitionSpec(chunks.AXES[0]))
@@ -140,10 +150,12 @@ class Group:
 
     def _add_chunk(self, tally: Tally, corner: Shape) -> Tally:
         setups, points, restarts = self.layout.inputs(corner, self.block)
-        if self.program.setup is not None and (self._prepared or (None,))[0] != corner[0]:
-            self._prepared = None  # The old set-up must not share the memory with the new one.
-            self._prepared = corner[0], chunks.prepare(self.program, self.data, setups)
-        prepared = self._prepared[1] if self._prepared else self.data
+        prepared, setup = self.data, self.program.setup
+        if setup is not None:
+            if (name := (setup, corner[0], self.block[0])) not in self.latest:
+                self.latest.clear()  # The old set-ups must not share the memory with the new.
+                self.latest[name] = chunks.prepare(setup, self.data, setups)
+            prepared = self.latest[name]
         results = chunks.run(self.program, self.key_data, prepared, setups, points, restarts)
         outputs, scores, status = jax.device_get(results)
         scores = np.full(status.shape, np.nan) if scores is None else scores

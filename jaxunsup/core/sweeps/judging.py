@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxunsup.core.encoding import fields_of
+from jaxunsup.core.pytree import Pytree
 from jaxunsup.core.status import Status
 
 
@@ -45,8 +47,13 @@ def _named(output: Any, path: Any) -> Any:
 
 
 def status_of(output: Any, score: Array | None) -> Array:
-    """DIVERGED if the score is not finite, or any part has that `status` or is not `trusted`."""
+    """DIVERGED if the score is not finite, or any part has that `status` or is not `trusted`.
+
+    With no score, a NaN counts too, except in the library's results, where it may mean "not known".
+    """
     failed = jnp.asarray(False) if score is None else ~jnp.isfinite(score)
+    for leaf in jax.tree.leaves(output if score is None else (), lambda x: isinstance(x, Pytree)):
+        failed |= not isinstance(leaf, Pytree) and jnp.isnan(leaf).any()
     for name, part in _walk(output):
         if name == "status" and not parts_of(part):
             failed |= jnp.any(part == Status.DIVERGED)

@@ -120,9 +120,10 @@ class Sweep(Pytree):
         numbers = [dict(_numbers(tally.outputs)) for tally in self.tallies]
         ran = self.status.ravel() != Status.INTERRUPTED
         for name in numbers[0] if numbers else ():
-            if name not in columns and all(name in own for own in numbers):
+            if all(name in own for own in numbers):
                 column = self._gathered([own[name] for own in numbers]).ravel()
-                columns[name] = column if ran.all() else np.where(ran, column, np.nan)
+                label = f"output.{name}" if name in columns else name
+                columns[label] = column if ran.all() else np.where(ran, column, np.nan)
         return columns
 
     def summary(self) -> dict[str, Any]:
@@ -140,13 +141,12 @@ class Sweep(Pytree):
 
     def _coordinates(self, n_repeats: int) -> dict[str, Any]:
         numbers = np.repeat(np.arange(self.n_finished.size), n_repeats)
+        at = grids.positions(self.grid, [*self.grid], numbers)
         return {
-            name: [*map(values.__getitem__, at)]
-            if np.ndim(values[0]) or isinstance(values, tuple)
-            else values[at]
-            for (name, values), at in zip(
-                self.axes, grids.positions(self.grid, [*self.grid], numbers).values(), strict=True
-            )
+            name: values[at[name]]
+            if getattr(values, "ndim", 0) == 1
+            else [values[i] for i in at[name]]
+            for name, values in self.axes
         }
 
     def _column(self, name: str) -> np.ndarray:

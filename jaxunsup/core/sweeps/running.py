@@ -1,18 +1,27 @@
 """The front door to sweeps."""
 
-import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
+from scipy import sparse
 
 from jaxunsup.core import devices, loop
 from jaxunsup.core.checkpoints import journal_for
-from jaxunsup.core.checks import as_count, as_key, as_number, check_host_memory, check_option
+from jaxunsup.core.checks import (
+    as_array,
+    as_count,
+    as_key,
+    as_number,
+    check_host_memory,
+    check_option,
+)
 from jaxunsup.core.failures import salvage
+from jaxunsup.core.pytree import Pytree
 from jaxunsup.core.sweeps import grids, sizing
-from jaxunsup.core.sweeps.chunks import Program
+from jaxunsup.core.sweeps.chunks import Call, Program
 from jaxunsup.core.sweeps.groups import Group, Layout
 from jaxunsup.core.sweeps.results import Sweep
 
@@ -44,7 +53,7 @@ def sweep(
         n_restarts: the runs at each point.
         data: arrays, or any pytree of them, that all runs share.
         setup: a pure `setup(data, **point)`, whose result the function gets in place of `data`.
-            It runs once for each choice of the axes that it has parameters for.
+            All restarts and vmapped axes that it has no parameter for share its result.
         minimize, maximize: the score that ranks restarts: a function of the output, or the name
             of a part of it. By default a cut's Ncut, an output of one number, or its "loss" is
             minimized. A run has diverged if its score is not finite, or its `status` says so.
@@ -62,25 +71,17 @@ def sweep(
     >>> sweep(0, run, {"centre": [0.5, 3.0]}, 1000).best_score.round(1).tolist()
     [0.0, 4.0]
     """
-    key, grid, n_restarts = (
-        _threefry(as_key(key)),
-        grids.as_grid(grid),
-        as_count("n_restarts", n_restarts),
-    )
-    as_number("n_restarts", n_restarts, 1.0, 1e9)
+    key, grid = _threefry(as_key(key)), grids.as_grid(grid)
+    n_restarts = int(as_number("n_restarts", as_count("n_restarts", n_restarts), 1.0, 1e9))
     program = _program(function, setup, grid, minimize, maximize, keep)
-    layout = Layout.of(grid, program.setup_axes, n_restarts, devices.as_devices(mesh))
-    memory = sizing.default_memory(jax.local_devices()[0]) if memory is None else memory
-    limits = (
-        as_number("memory", memory),
-        chunk_size if chunk_size is None else as_count("chunk_size", chunk_size),
-    )
+    setup_axes = program.setup.axes if program.setup else ()
+    layout = Layout.of(grid, setup_axes, n_restarts, devices.as_devices(mesh))
+    limits = _limits(layout, memory, chunk_size, checkpoint is not None)
+    data = () if data is None else (_as_arrays(data),)
     with jax.set_mesh(layout.mesh):
-        shared = layout.put((jax.random.key_data(key), () if data is None else (_as_arrays(data),)))
-        groups = [
-            Group(_fix(program, grid, at), layout, *shared).sized(*limits)
-            for at in grids.combinations(grid, grids.looped(grid))
-        ]
+        shared: Any = (*layout.put((jax.random.key_data(key), data)), {})
+        programs = map(program.at, grids.looped_values(grid))
+        groups = [Group(each, layout, *shared).sized(*limits) for each in programs]
         sign = program.sign * all(group.shapes[1] is not None for group in groups)
         if not sign and keep != "all":
             raise ValueError(f"keep={keep!r} needs a score; pass minimize= or maximize=.")
@@ -93,8 +94,10 @@ def sweep(
                 tallies[number] = last.state
             return Sweep(key, tuple(tallies), tuple(grid.items()), n_restarts, keep, sign)
 
-        job = "sweep", key, program, grid, n_restarts, data, [group.block for group in groups]
-        with journal_for(checkpoint, *job) as journal, salvage(result):
+        code = [call and call.digest for call in (program.function, program.setup, program.rule)]
+        job = "sweep", key, code, program.sign, keep, grid, n_restarts, data
+        blocks = [group.block for group in groups]
+        with journal_for(checkpoint, *job, chunks=blocks) as journal, salvage(result):
             for number, group in enumerate(groups):
                 label = f"Sweep {number + 1} of {len(groups)}" if len(groups) > 1 else "Sweep"
                 tallies[number] = group.drive(tallies[number], journal, progress, label)
@@ -113,12 +116,18 @@ def _program(
             f"grid has the axis {unused[0]!r}, but neither function nor setup has that parameter."
         )
     rule, sign = (minimize, 1) if maximize is None else (maximize, -1)
-    return Program(function, own, setup, shared, rule, sign, keep)
+    return Program(
+        Call.of(function, own), setup and Call.of(setup, shared), Call.of(rule), sign, keep
+    )
 
 
-def _fix(program: Program, grid: grids.Grid, at: dict[str, int]) -> Program:
-    values = {name: grid[name][position] for name, position in at.items()}
-    return dataclasses.replace(program, fixed=tuple((n, type(x), x) for n, x in values.items()))
+def _limits(layout: Layout, memory: Any, chunk_size: Any, checkpointed: bool) -> tuple[float, int]:
+    """The most bytes and runs of a chunk on each device."""
+    if chunk_size is not None:
+        return math.inf, as_count("chunk_size", chunk_size)
+    memory = sizing.default_memory(jax.local_devices()[0]) if memory is None else memory
+    n_runs = sizing.default_runs(math.prod(layout.counts), layout.mesh.size, checkpointed)
+    return as_number("memory", memory), n_runs
 
 
 def _threefry(key: jax.Array) -> jax.Array:
@@ -129,17 +138,24 @@ def _threefry(key: jax.Array) -> jax.Array:
 
 
 def _as_arrays(data: Any) -> Any:
-    def is_table(value: Any) -> bool:
-        return isinstance(value, list) and all(np.isscalar(x) for x in jax.tree.leaves(value))
+    """Check the tables among the data. JAX arrays and the library's objects go in as they are."""
 
-    def as_array(leaf: Any) -> Any:
-        if isinstance(leaf, jax.Array | int | float):
-            return leaf
-        if (array := np.asarray(leaf)).dtype.kind not in "biufc":
+    def is_whole(value: Any) -> bool:
+        is_table = isinstance(value, list) and all(map(np.isscalar, jax.tree.leaves(value)))
+        return is_table or isinstance(value, Pytree)
+
+    def checked(value: Any) -> Any:
+        if isinstance(value, Pytree | jax.Array | int | float):
+            return value
+        if sparse.issparse(value):
             raise TypeError(
-                f"data holds a {type(leaf).__name__}, but must be numeric arrays; pass a sparse "
-                "matrix as rbm.SparseRows.from_scipy(x) or affinity.from_matrix(x)."
+                "data holds a SciPy sparse matrix; pass rbm.SparseRows.from_scipy(x) or "
+                "affinity.from_matrix(x)."
             )
+        array = as_array("data", value, np.ndim(value))
+        narrow = jax.dtypes.canonicalize_dtype(array.dtype)
+        if array.dtype.kind in "iu" and (array.astype(narrow) != array).any():
+            raise ValueError(f"data has integers too large for {narrow}; convert them to floats.")
         return array
 
-    return jax.tree.map(as_array, data, is_leaf=is_table)
+    return jax.tree.map(checked, data, is_leaf=is_whole)

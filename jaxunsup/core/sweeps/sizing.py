@@ -23,6 +23,11 @@ def default_memory(device: Any) -> int:
     return stats["bytes_limit"] // 2 if stats else CPU_MEMORY
 
 
+def default_runs(n_runs: int, n_devices: int, checkpointed: bool) -> int:
+    """The most runs on a device at once. A checkpoint saves between chunks, so it wants several."""
+    return min(MOST_RUNS, -(-n_runs // (8 * n_devices))) if checkpointed else MOST_RUNS
+
+
 def device_grid(counts: Shape, n_devices: int) -> Shape:
     """The devices along each axis, so that the busiest has the fewest runs.
 
@@ -49,9 +54,11 @@ def block_shape(counts: Shape, grid: Shape, n_runs: int) -> Shape:
     return tuple(size * n for size, n in zip(shape, grid, strict=True))
 
 
-def fitting_block(counts: Shape, grid: Shape, memory: float, need: Callable[[Shape], int]) -> Shape:
+def fitting_block(
+    counts: Shape, grid: Shape, most_runs: int, memory: float, need: Callable[[Shape], int]
+) -> Shape:
     """The largest block whose `need` on a device is at most `memory` more than that of one run."""
-    block = block_shape(counts, grid, MOST_RUNS)
+    block = block_shape(counts, grid, most_runs)
     if need(block) <= memory:
         return block
     least = need(grid)

@@ -52,13 +52,10 @@ class Tally(Pytree):
         loss = losses(np.nan_to_num(scores), status, sign, np)
         better = loss.min(1) < self.best_loss[rows]
         if self.status is None:
-            jax.tree.map(
-                lambda x, new: x.__setitem__(rows[better], new[better]), self.outputs, outputs
-            )
+            _write(self.outputs, rows[better], jax.tree.map(lambda x: x[better], outputs))
         else:
             place = rows, slice(first, first + status.shape[1])
-            kept = self.outputs, self.scores, self.status
-            jax.tree.map(lambda x, new: x.__setitem__(place, new), kept, (outputs, scores, status))
+            _write((self.outputs, self.scores, self.status), place, (outputs, scores, status))
 
         # Chan's rule merges the means and squared deviations without cancellation.
         before, count = self.n_finished[rows], finished.sum(1)
@@ -77,3 +74,8 @@ class Tally(Pytree):
         for name, column in columns.items():
             column[rows] = changes[name]
         return self.replace(**columns)
+
+
+def _write(tree: Any, place: Any, new: Any) -> None:
+    for array, values in zip(jax.tree.leaves(tree), jax.tree.leaves(new), strict=True):
+        array[place] = values

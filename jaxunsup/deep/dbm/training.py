@@ -17,7 +17,7 @@ from jaxunsup.deep.dbn.training import greedy
 from jaxunsup.deep.stack import as_stack
 from jaxunsup.rbm import inputs, noise, training, updates
 from jaxunsup.rbm.data import Dataset
-from jaxunsup.rbm.driving import Trainer, check_size, name_of
+from jaxunsup.rbm.driving import Trainer, check_size
 from jaxunsup.rbm.model import RBM, Mask
 from jaxunsup.rbm.settings import Settings
 from jaxunsup.rbm.training import Metrics, Trained
@@ -31,7 +31,7 @@ def fit(
     *,
     visible: Any = None,
     regularizer: Any = None,
-    pretraining: dict[str, Any] | None = None,
+    pretraining: Any = None,
     n_iterations: Any = None,
     sample_weight: Any = None,
     validation: Any = None,
@@ -56,6 +56,11 @@ def fit(
     """
     key, sizes = as_key(key), options.as_sizes(sizes, 2)
     joint = Settings.checked(**settings).replace(regularizer=regularizer)
+    if not isinstance(pretraining, dict | None):
+        raise TypeError(
+            f"pretraining must be a dictionary of settings, such as {{'epochs': 5}}, got "
+            f"{pretraining!r}; to skip that phase, pass a DBM as start."
+        )
     greedy_options = {**settings, "regularizer": regularizer, **(pretraining or {})}
     each = doubled(options.checked_settings(greedy_options, len(sizes)))
     options.checked_settings({"regularizer": regularizer}, len(sizes))
@@ -72,16 +77,17 @@ def fit(
     def pretrainer(below: Sequence[RBM]) -> Trainer:
         return Trainer(journal, progress=progress, label=f"Pre-training layer {len(below)}")
 
-    job = key, data, sizes, units, start, each, joint, n_iterations, held_out, name_of(metrics)
+    job = key, data, sizes, units, start, each, joint, n_iterations, held_out
     with journal_for(checkpoint, "dbm", *job) as journal:
+        pretrained = None
         if start is None:
-            stack = greedy(noise.stream(key, 0), data, sizes, each, units, None, pretrainer).model
-            start = assemble(stack.layers, n_iterations)
-        folded = fold(start.replace(n_iterations=n_iterations))
-        trainer = Trainer(journal, held_out, _on_folded(metrics), progress, "Joint training")
-        with salvage(lambda trained: trained and _unfolded(trained)):
+            pretrained = greedy(noise.stream(key, 0), data, sizes, each, units, None, pretrainer)
+        with salvage(lambda trained: _unfolded(trained) if trained else pretrained):
+            start = assemble(pretrained.model.layers, n_iterations) if pretrained else start
+            folded = fold(start.replace(n_iterations=n_iterations))
+            trainer = Trainer(journal, held_out, _on_folded(metrics), progress, "Joint training")
             trained = trainer(noise.stream(key, 1), data, folded, layerwise(joint, folded.widths))
-        return _unfolded(trained)
+            return _unfolded(trained)
 
 
 def train(

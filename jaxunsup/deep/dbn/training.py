@@ -16,7 +16,7 @@ from jaxunsup.deep.dbn.model import DBN, mirrored, through
 from jaxunsup.deep.stack import as_stack
 from jaxunsup.rbm import inputs, noise, updates
 from jaxunsup.rbm.data import Dataset
-from jaxunsup.rbm.driving import Trainer, name_of
+from jaxunsup.rbm.driving import Trainer
 from jaxunsup.rbm.model import RBM
 from jaxunsup.rbm.settings import Settings, as_units
 from jaxunsup.rbm.training import Metrics, Trained, from_model
@@ -66,7 +66,7 @@ def fit(
         rows = held_out and through(below, held_out)
         return Trainer(journal, rows, metrics, progress, f"Layer {len(below)}")
 
-    job = key, data, sizes, units, start, each, held_out, name_of(metrics)
+    job = key, data, sizes, units, start, each, held_out
     with journal_for(checkpoint, "dbn", *job) as journal:
         return greedy(key, data, sizes, each, units, start, trainer)
 

@@ -1,1 +1,0 @@
-from tests.rbm.conftest import _quick_compiles  # noqa: F401
