@@ -27,12 +27,10 @@ def _rbm_run() -> Any:
     return run
 
 
-def _swept_rbms(n_devices: int, data: Data) -> Call:
-    import jax
+def _swept_rbms(data: Data) -> Call:
 
     import jaxunsup
 
-    jax.config.update("jax_num_cpu_devices", n_devices)
     run, x = _rbm_run(), data["x_train"]
     return lambda: jaxunsup.sweep(0, run, {"rate": RATES}, N_SEEDS, data=x, progress=False).runs()
 
@@ -78,19 +76,15 @@ def _errors(data: Data, result: Any) -> dict[str, float]:
 
 def bench_rbms() -> Report:
     """64 RBMs of 23 units on dna, 8 seeds by 8 rates: 25 epochs of PCD-1 with SGD, batch 100."""
-    ours = {
-        "sweep": partial(_swept_rbms, 1),
-        "sweep, a device for each core": partial(_swept_rbms, 2),
-    }
-    peers = {
+    entrants = {
+        "sweep": _swept_rbms,
         "jit(vmap)": _vmapped_rbms,
         "scikit-learn": partial(_peer_rbms, 1),
         "scikit-learn with joblib": partial(_peer_rbms, 2),
     }
-    runs = compare(DNA, ours | peers, _errors)
+    runs = compare(DNA, entrants, _errors)
     targets = [
-        Target(f"{name}: speed-up on {peer}", runs[peer].warm / runs[name].warm, goal)
-        for name in ours
+        Target(f"Speed-up on {peer}", runs[peer].warm / runs["sweep"].warm, goal)
         for peer, goal in (("scikit-learn", 8), ("scikit-learn with joblib", 4))
     ]
     overhead = runs["sweep"].warm / runs["jit(vmap)"].warm

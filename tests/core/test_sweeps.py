@@ -109,7 +109,7 @@ def test_chunks_fit_the_budget_but_what_runs_share_does_not_count():
     sizes, real = [], sizing.fitting_block
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sizing, "fitting_block", lambda *args: sizes.append(real(*args)) or sizes[-1])
-        sweep(0, run, None, 200, data=np.ones(1000), memory=8e6, mesh=jax.devices()[:1])
+        sweep(0, run, None, 1600, data=np.ones(1000), memory=8e6, mesh=jax.devices()[:1])
     each = 1000 * 25 * 4
     assert 8 <= sizes[0][2] <= (8e6 + 8e6) / each / 2
 
@@ -126,7 +126,7 @@ def test_host_memory_does_not_grow_with_the_restarts():
         return peak
 
     peak(1024)
-    assert peak(102_400) < peak(1024) + 400_000
+    assert peak(102_400) < peak(1024) + 200_000
 
 
 @pytest.mark.parametrize("keep", ["all", "best"])
@@ -168,6 +168,11 @@ def test_a_sweep_sees_a_variable_that_has_changed_since_the_last():
     first = sweep(0, run).best()
     factor = 100.0
     assert sweep(0, run).best() == pytest.approx(100 * first)
+
+
+def test_double_precision_reaches_every_run(x64):
+    result = sweep(0, lambda key, x, gap: x + gap - 1, {"gap": [1e-12, 2e-12]}, 2, data=np.ones(()))
+    assert_allclose(result.best(), [1e-12, 2e-12], rtol=1e-3)
 
 
 def test_frames_odd_axes_and_outputs_with_keys_or_no_score():

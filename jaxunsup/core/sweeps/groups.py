@@ -2,7 +2,8 @@
 
 import dataclasses
 import math
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property
 from typing import Any
 
 import jax
@@ -99,7 +100,7 @@ class Group:
     @cached_property
     def shapes(self) -> Any:
         """Of what `chunks.run` returns."""
-        return self._trace(self.block)[0]
+        return self._trace(self.block)[0].out_info
 
     @property
     def n_kept_bytes(self) -> int:
@@ -113,28 +114,42 @@ class Group:
         return Tally.empty(self.shapes[0], n_setups * n_points, columns)
 
     def drive(self, tally: Tally, journal: Journal, progress: bool, label: str) -> Tally:
-        """The tally of all runs."""
+        """The tally of all runs. Chunks may run side by side, but are always counted in order."""
         n_blocks = [-(-n // size) for n, size in zip(self.layout.counts, self.block, strict=True)]
+        total, (traced, need) = math.prod(n_blocks), self._trace(self.block)
+        n_workers = sizing.n_workers(self.layout.mesh, need)
+        pool, running = ThreadPoolExecutor(n_workers), {}
+        # JAX's settings belong to a thread, so compiling stays in this one.
+        compiled = cache(lambda: traced.lower().compile())
+        x64 = jax.dtypes.canonicalize_dtype(float) == np.float64
+
+        def work(run: Any, *arguments: Any) -> Any:
+            with jax.enable_x64(x64):
+                return jax.device_get(run(self.key_data, *arguments))
 
         def advance(tally: Tally, start: int, stop: int) -> Tally:
             for number in range(start, stop):
-                corner = np.multiply(np.unravel_index(number, n_blocks), self.block)
-                tally = self._add_chunk(tally, tuple(corner.tolist()))
+                for ahead in range(number, min(number + n_workers, total)):
+                    if ahead not in running:
+                        corner = tuple(
+                            np.multiply(np.unravel_index(ahead, n_blocks), self.block).tolist()
+                        )
+                        running[ahead] = (
+                            corner,
+                            pool.submit(work, compiled(), *self._arguments(corner)),
+                        )
+                corner, future = running.pop(number)
+                tally = self._added(tally, corner, *future.result())
             return tally
 
-        outcome = loop.follow(
-            advance,
-            tally,
-            [math.prod(n_blocks)],
-            journal=journal,
-            shared=devices.is_shared(),
-            progress=progress,
-            label=label,
-        )
-        return outcome.state
+        options: Any = {"journal": journal, "progress": progress, "label": label}
+        try:
+            return loop.follow(advance, tally, [total], shared=devices.is_shared(), **options).state
+        finally:
+            pool.shutdown(wait=False)
 
     def _trace(self, block: Shape) -> tuple[Any, int]:
-        """The shapes of a block's results, and the bytes that it needs on each device."""
+        """The traced program of a block, and the bytes that it needs on each device."""
         if block not in self._traces:
             setups, *others = self.layout.inputs((0, 0, 0), block)
             prepared, extra = self.data, 0
@@ -145,10 +160,10 @@ class Group:
                 spread = NamedSharding(self.layout.mesh, PartitionSpec(chunks.AXES[0]))
                 prepared = jax.tree.map(lambda x: x.update(sharding=spread), traced.out_info)
             traced = chunks.run.trace(self.program, self.key_data, prepared, setups, *others)
-            self._traces[block] = traced.out_info, extra + sizing.peak_bytes(traced.jaxpr.jaxpr)
+            self._traces[block] = traced, extra + sizing.peak_bytes(traced.jaxpr.jaxpr)
         return self._traces[block]
 
-    def _add_chunk(self, tally: Tally, corner: Shape) -> Tally:
+    def _arguments(self, corner: Shape) -> tuple[Any, ...]:
         setups, points, restarts = self.layout.inputs(corner, self.block)
         prepared, setup = self.data, self.program.setup
         if setup is not None:
@@ -156,8 +171,9 @@ class Group:
                 self.latest.clear()  # The old set-ups must not share the memory with the new.
                 self.latest[name] = chunks.prepare(setup, self.data, setups)
             prepared = self.latest[name]
-        results = chunks.run(self.program, self.key_data, prepared, setups, points, restarts)
-        outputs, scores, status = jax.device_get(results)
+        return prepared, setups, points, restarts
+
+    def _added(self, tally: Tally, corner: Shape, outputs: Any, scores: Any, status: Any) -> Tally:
         scores = np.full(status.shape, np.nan) if scores is None else scores
         a, b, r = np.minimum(self.block, np.subtract(self.layout.counts, corner))
 
@@ -166,5 +182,5 @@ class Group:
             return x.reshape(a * b, *x.shape[2:])
 
         outputs = jax.tree.map(lambda x: trim(x, self.program.keep == "all"), outputs)
-        rows = self.layout.rows(setups[0][:a], points[0][:b])
+        rows = self.layout.rows(corner[0] + np.arange(a), corner[1] + np.arange(b))
         return tally.added(rows, corner[2], outputs, trim(scores), trim(status), self.program.sign)

@@ -126,7 +126,7 @@ def _limits(layout: Layout, memory: Any, chunk_size: Any, checkpointed: bool) ->
     if chunk_size is not None:
         return math.inf, as_count("chunk_size", chunk_size)
     memory = sizing.default_memory(jax.local_devices()[0]) if memory is None else memory
-    n_runs = sizing.default_runs(math.prod(layout.counts), layout.mesh.size, checkpointed)
+    n_runs = sizing.default_runs(math.prod(layout.counts), layout.mesh, checkpointed)
     return as_number("memory", memory), n_runs
 
 

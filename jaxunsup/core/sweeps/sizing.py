@@ -2,18 +2,20 @@
 
 import itertools
 import math
+import os
 from collections.abc import Callable
 from typing import Any
 
 import jax
 from jax.extend.core import Literal, jaxprs_in_params
 
-from jaxunsup.core.checks import check_memory
+from jaxunsup.core.checks import available_memory, check_memory
 
 Shape = tuple[int, ...]
 
 MOST_RUNS = 1024
 """On each device at once. More would gain little, and memory would grow with the restarts."""
+CPU_RUNS = 128
 CPU_MEMORY = 2**30
 
 
@@ -23,9 +25,26 @@ def default_memory(device: Any) -> int:
     return stats["bytes_limit"] // 2 if stats else CPU_MEMORY
 
 
-def default_runs(n_runs: int, n_devices: int, checkpointed: bool) -> int:
-    """The most runs on a device at once. A checkpoint saves between chunks, so it wants several."""
-    return min(MOST_RUNS, -(-n_runs // (8 * n_devices))) if checkpointed else MOST_RUNS
+def default_runs(n_runs: int, mesh: Any, checkpointed: bool) -> int:
+    """The most runs on a device at once.
+
+    A CPU loses nothing by small chunks, and runs them side by side. An accelerator gets small ones
+    only for a checkpoint, which saves between them.
+    """
+    several = checkpointed or _is_cpu(mesh)
+    n_chunks = max(8, n_workers(mesh)) * mesh.size if several else 1
+    return min(CPU_RUNS if _is_cpu(mesh) else MOST_RUNS, -(-n_runs // n_chunks))
+
+
+def n_workers(mesh: Any, n_bytes: int = 0) -> int:
+    """How many chunks, of `n_bytes` each, to run at once. One alone would leave CPU cores idle."""
+    if mesh.size > 1 or not _is_cpu(mesh):
+        return 1
+    return max(1, min(os.cpu_count() or 1, available_memory() // (2 * n_bytes + 1)))
+
+
+def _is_cpu(mesh: Any) -> bool:
+    return mesh.devices.flat[0].platform == "cpu"
 
 
 def device_grid(counts: Shape, n_devices: int) -> Shape:
