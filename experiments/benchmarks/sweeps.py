@@ -1,5 +1,6 @@
 """Sweeps beside scikit-learn and a hand-written `vmap`, and the cost of checkpoints."""
 
+import cProfile
 import tempfile
 from functools import partial
 from multiprocessing.util import Finalize
@@ -138,19 +139,35 @@ def bench_restarts() -> Report:
 
 def _fit(checkpointed: bool, data: Data) -> Call:
     from jaxunsup import rbm
+    from jaxunsup.core.checkpoints import Journal, journal_for
 
-    def call() -> Any:
-        with tempfile.TemporaryDirectory() as folder:
+    def call() -> float:
+        """The share of the time that went on hashing and saving."""
+        with tempfile.TemporaryDirectory() as folder, cProfile.Profile() as profile:
             path = f"{folder}/checkpoint" if checkpointed else None
-            trained = rbm.fit(0, data["x_train"], 500, epochs=14, checkpoint=path, progress=False)
-        return [*map(np.asarray, trained.model.parameters[:3])]
+            rbm.fit(0, data["x_train"], 500, epochs=14, checkpoint=path, progress=False)
+        entries = profile.getstats()
+        own = Journal.begin, Journal.note, journal_for.__wrapped__
+        spent = sum(x.totaltime for x in entries if x.code in [each.__code__ for each in own])
+        return spent / sum(x.inlinetime for x in entries)
 
     return call
 
 
+def _share(data: Data, share: float) -> dict[str, float]:
+    return {"share on checkpoints": share}
+
+
 def bench_checkpoints() -> Report:
-    """14 epochs of the default `rbm.fit` on binarized MNIST with 500 units, saved and not."""
+    """14 epochs of the default `rbm.fit` on binarized MNIST with 500 units, saved and not.
+
+    Equal runs can differ by more than the target, so a profile also measures the cost directly.
+    """
     entrants = {"plain": partial(_fit, False), "checkpointed": partial(_fit, True)}
-    runs = compare(partial(dataset, "binary/binarized_mnist"), entrants, reconstruction, 3)
-    overhead = runs["checkpointed"].warm / runs["plain"].warm
-    return Report(runs, [Target("Time over plain", overhead, at_most=1.03)])
+    runs = compare(partial(dataset, "binary/binarized_mnist"), entrants, _share)
+    plain, saved = runs.values()
+    targets = [
+        Target("Time over plain", saved.warm / plain.warm, at_most=1.03),
+        Target("Share on checkpoints", saved.scores["share on checkpoints"], at_most=0.03),
+    ]
+    return Report(runs, targets)

@@ -109,8 +109,7 @@ def default_sampler(model: RBM) -> Sampler:
     """
     if model.keep.is_random:
         return ContrastiveDivergence()
-    small = model.n_visible * model.n_hidden <= 2**14
-    return Tempering() if small and not model.units.replicated else Persistent()
+    return Tempering() if model.weights.size <= model.units.tempered_up_to else Persistent()
 
 
 def default_learning_rate(deviation: Array, n_hidden: int) -> Array:

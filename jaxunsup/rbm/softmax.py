@@ -32,6 +32,7 @@ class ReplicatedSoftmax(Units):
     shrinkage: Any = 8e-7
 
     replicated = True
+    tempered_up_to = 0
 
     def log_normalizer(self, field: Layer) -> PerRow:
         return jax.nn.logsumexp(field, -1)

@@ -35,6 +35,8 @@ class Units(Pytree):
     """Whether a row is the sum of a varying number of draws, its size."""
     maskable: ClassVar[bool] = False
     """Whether a unit can be dropped."""
+    tempered_up_to: ClassVar[float] = 2**14
+    """The most weights for which the default sampler is parallel tempering."""
 
     @property
     def parameters(self) -> dict[str, Any]:

@@ -121,6 +121,14 @@ def test_fit_recovers_the_distribution_and_improves_on_pretraining(kind):
     assert after > max(before, truth.log_p(source, x).mean() - 0.06)
 
 
+@pytest.mark.filterwarnings("ignore:AIS has not converged")
+def test_the_default_survives_clustered_data(load):
+    data = load("binary/mushrooms")
+    model = dbm.fit(0, data["x_train"], (100, 100), epochs=60).model
+    bound = dbm.lower_bound(0, model, data["x_valid"], n_chains=32, n_temperatures=4000)
+    assert min(bound.value, bound.reverse) > -20
+
+
 def test_pretraining_takes_the_mean_of_each_layers_two_inputs():
     layers = stacks.tiny(sizes=(3, 4, 2))
     joined = dbm.pretraining.assemble(layers, 5).layers

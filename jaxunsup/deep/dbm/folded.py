@@ -6,6 +6,7 @@ gradient is the DBM's, and its likelihood is the variational bound. The DBM ther
 samplers, trainer and AIS.
 """
 
+import math
 from typing import Any
 
 import jax
@@ -34,6 +35,7 @@ class WithLatent(Units):
     n_latent: int = struct.field(pytree_node=False)
 
     maskable = True
+    tempered_up_to = math.inf  # Coupled hidden layers make modes that plain chains never leave.
 
     @property
     def parameters(self) -> dict[str, Any]:
