@@ -28,8 +28,9 @@ def shares(array):
 
 def jobs(mesh, checkpoint=None):
     key, kernel, labels = jax.random.key(0), affinity.Gaussian(1.0), np.arange(1536) % 2
-    grid = {"scale": [1.0, 2.0, 3.0]}
-    results = {"sweep": jaxunsup.sweep(0, spin, grid, 7, data=BITS, mesh=mesh, chunk_size=2).scores}
+    grid = {"scale": [1.0, 2.0, 3.0], "shift": [0.0, 0.5]}
+    options = {"data": BITS, "setup": lambda x, shift: x + shift, "mesh": mesh, "chunk_size": 2}
+    results = {"sweep": jaxunsup.sweep(0, spin, grid, 7, **options).scores}
     with jaxunsup.sharded(mesh):
         dense, low_rank = affinity.dense(POINTS, kernel), affinity.low_rank(POINTS, kernel, 128)
         graph = affinity.from_neighbors(POINTS)

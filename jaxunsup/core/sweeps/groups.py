@@ -118,7 +118,8 @@ class Group:
         n_blocks = [-(-n // size) for n, size in zip(self.layout.counts, self.block, strict=True)]
         total, (traced, need) = math.prod(n_blocks), self._trace(self.block)
         n_workers = sizing.n_workers(self.layout.mesh, need)
-        pool, running = ThreadPoolExecutor(n_workers), {}
+        pool = ThreadPoolExecutor(n_workers)
+        running: dict[int, tuple[Shape, Any]] = {}
         # JAX's settings belong to a thread, so compiling stays in this one.
         compiled = cache(lambda: traced.lower().compile())
         x64 = jax.dtypes.canonicalize_dtype(float) == np.float64
@@ -127,17 +128,14 @@ class Group:
             with jax.enable_x64(x64):
                 return jax.device_get(run(self.key_data, *arguments))
 
+        def launch(number: int) -> tuple[Shape, Any]:
+            corner = tuple(np.multiply(np.unravel_index(number, n_blocks), self.block).tolist())
+            return corner, pool.submit(work, compiled(), *self._arguments(corner))
+
         def advance(tally: Tally, start: int, stop: int) -> Tally:
             for number in range(start, stop):
-                for ahead in range(number, min(number + n_workers, total)):
-                    if ahead not in running:
-                        corner = tuple(
-                            np.multiply(np.unravel_index(ahead, n_blocks), self.block).tolist()
-                        )
-                        running[ahead] = (
-                            corner,
-                            pool.submit(work, compiled(), *self._arguments(corner)),
-                        )
+                ahead = range(number, min(number + n_workers, total))
+                running.update({each: launch(each) for each in ahead if each not in running})
                 corner, future = running.pop(number)
                 tally = self._added(tally, corner, *future.result())
             return tally
