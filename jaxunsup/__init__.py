@@ -1,5 +1,8 @@
 """Kernel normalized cut and regularized Boltzmann machines, as pure JAX functions."""
 
+import importlib
+from types import ModuleType
+
 from jaxunsup import affinity, deep, ncut, rbm
 from jaxunsup.core.checkpoints import Checkpoint
 from jaxunsup.core.devices import sharded
@@ -20,3 +23,10 @@ __all__ = [
     "sharded",
     "sweep",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The modules that need an extra load when they are first used."""
+    if name not in ("estimators", "plot"):
+        raise AttributeError(f"module 'jaxunsup' has no attribute {name!r}")
+    return importlib.import_module(f"jaxunsup.{name}")

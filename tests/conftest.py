@@ -25,9 +25,10 @@ def load():
 
     def load_or_skip(name):
         try:
-            return data.load(name)
+            data.path(name)  # So that a test never fetches anything.
         except FileNotFoundError as error:
             pytest.skip(str(error))
+        return data.load(name)
 
     return load_or_skip
 

@@ -18,10 +18,6 @@ Call = Callable[[], Any]
 def dataset(name: str, n_rows: int | None = None) -> Data:
     """The splits of a data set in float32, with at most `n_rows` to train on."""
     arrays = files.load(name)
-    for split in ("x_train", "x_test"):
-        if f"{split}_data" in arrays:
-            csr = tuple(arrays[f"{split}_{part}"] for part in ("data", "indices", "indptr"))
-            arrays[split] = sparse.csr_array(csr, shape=arrays[f"{split}_shape"])
     splits = (split for split in ("x_train", "x_valid", "x_test") if split in arrays)
     data = {split: arrays[split].astype(np.float32) for split in splits}
     return data | {"x_train": data["x_train"][:n_rows]}

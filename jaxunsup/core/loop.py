@@ -6,6 +6,7 @@ agree exactly, however the steps are split.
 """
 
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,12 +16,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array
-from tqdm.auto import tqdm
 
 from jaxunsup.core import devices
 from jaxunsup.core.checkpoints import Journal
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.core.status import Status
+
+with warnings.catch_warnings(action="ignore"):  # A notebook without widgets gets a text bar.
+    from tqdm.auto import tqdm
 
 Step = Callable[..., tuple[Any, Any]]
 Record = dict[str, Any]
@@ -150,8 +153,8 @@ def follow(
     stops, journal = [int(stop) for stop in np.asarray(stops)], journal or Journal()
     now, chunk = journal.begin(Progress(state), shared), 1
     hidden = not progress or (shared and jax.process_index() > 0)
-    options: Any = {"delay": QUIET_SECONDS, "disable": hidden, "leave": False}
-    bar = tqdm(desc=label, initial=now.count, total=stops[-1], **options)
+    options: Any = {"desc": label, "total": stops[-1], "delay": QUIET_SECONDS, "leave": False}
+    bar = None
     try:
         while len(now.records) < len(stops) and not (patience and now.n_falls >= patience):
             if size := min(chunk, stops[len(now.records)] - now.count):
@@ -161,7 +164,10 @@ def follow(
                 if not is_sound(moved):
                     return now.outcome(Status.DIVERGED)
                 now = now.replace(state=moved, count=now.count + size)
-                bar.update(size)
+                if bar is not None:
+                    bar.update(size)
+                elif not hidden:  # The first chunk compiles, which does not make a job long.
+                    bar = tqdm(initial=now.count, **options)
             else:
                 seen = now.replace(records=(*now.records, jax.device_get(observe(now.state))))
                 now = seen.replace(kept=now.state) if patience and not seen.n_falls else seen
@@ -170,7 +176,8 @@ def follow(
         vars(error)["result"] = now.outcome(Status.INTERRUPTED)
         raise
     finally:
-        bar.close()
+        if bar is not None:
+            bar.close()
     return now.outcome(Status.FINISHED if now.count == stops[-1] else Status.STOPPED, now.kept)
 
 

@@ -1,6 +1,6 @@
 """Kernel normalized cut, solved directly."""
 
-from jaxunsup.ncut import spectral, wkkm
+from jaxunsup.ncut import kmeans, spectral, wkkm
 from jaxunsup.ncut.budgets import Budget, budget
 from jaxunsup.ncut.coarsening import group
 from jaxunsup.ncut.fitting import fit
@@ -28,6 +28,7 @@ __all__ = [
     "embed",
     "fit",
     "group",
+    "kmeans",
     "merge",
     "population_value",
     "predict",

@@ -42,7 +42,7 @@ def fit(
     """
     key, n_clusters = as_key(key), as_count("n_clusters", n_clusters)
     check_option("effort", effort, EFFORTS)
-    aff = _as_prepared(data, sample_weight, n_clusters)
+    aff = as_prepared(data, sample_weight, n_clusters)
     start = None if init is None else _core_labels(aff, init, n_clusters)
     if obvious := without_search(aff, n_clusters):
         return _as_cut(aff, Found(obvious))
@@ -64,7 +64,7 @@ def _as_cut(aff: Prepared, found: Found) -> Cut:
     )
 
 
-def _as_prepared(data: Any, sample_weight: Any, n_clusters: int) -> Prepared:
+def as_prepared(data: Any, sample_weight: Any, n_clusters: int) -> Prepared:
     if not isinstance(data, Affinity):
         aff = from_neighbors(data, sample_weight=sample_weight)
     elif sample_weight is not None:

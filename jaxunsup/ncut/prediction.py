@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxunsup.affinity import Affinity, Prepared
+from jaxunsup.affinity import Affinity, Prepared, empirical_degree
 from jaxunsup.affinity.distinct import fingerprints
 from jaxunsup.affinity.sources import Source, extend, is_traced, required
 from jaxunsup.core.pytree import Pytree
@@ -41,8 +41,11 @@ class Predictor(Pytree):
         return ((1 - self.ratios)[None] - 2 * shares) / volumes[None]
 
 
-def predictor(aff: Affinity, labels: Any, n_clusters: int) -> Predictor:
+def predictor(aff: Affinity, labels: Any, n_clusters: int, degrees: Any = None) -> Predictor:
     """What `predict` needs, for any affinity and any labels. Pure.
+
+    `degrees` gives d at each row, such as the true one, for the centres to use in place of the
+    empirical degree. That is the codebook whose `risk` Theorem 6 bounds.
 
     >>> from jaxunsup import affinity
     >>> aff = affinity.dense(jnp.array([[0.0], [1], [8], [9]]), affinity.Gaussian(1.0))
@@ -52,11 +55,23 @@ def predictor(aff: Affinity, labels: Any, n_clusters: int) -> Predictor:
     labels = check_labels("labels", labels, aff)
     source, prints = required(aff.source), None
     members = jax.nn.one_hot(labels, n_clusters, dtype=aff.degrees.dtype)
+    weighed = None if degrees is None else members * _over_empirical(aff, degrees)[:, None]
     if isinstance(aff, Prepared):
-        members, prints, aff = aff.pool(members), aff.fingerprints, aff.core
+        members, weighed = jax.tree.map(aff.pool, (members, weighed))
+        prints, aff = aff.fingerprints, aff.core
     cuts, volumes = cuts_and_volumes(aff, members)
     ratios = cut_ratios(cuts, volumes)
+    if weighed is not None:  # The associations stay as they are.
+        associations, volumes = volumes - cuts, (weighed * aff.degrees[:, None]).sum(0)
+        ratios = 1 - associations / (volumes + (volumes == 0))
     return Predictor(source, members, volumes, ratios, aff.floor == 0, prints, labels)
+
+
+def _over_empirical(aff: Affinity, degrees: Any) -> Array:
+    empirical = empirical_degree(aff)
+    if np.shape(degrees) != empirical.shape:
+        raise ValueError(f"degrees has shape {np.shape(degrees)}; give one a row ({aff.size}).")
+    return jnp.asarray(degrees, empirical.dtype) / (empirical + (empirical == 0))
 
 
 def predict(result: Any, x: Any) -> Int[Array | np.ndarray, " n"]:

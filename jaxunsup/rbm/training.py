@@ -11,6 +11,7 @@ from jaxtyping import Array
 
 from jaxunsup.core import loop
 from jaxunsup.core.pytree import Pytree
+from jaxunsup.core.status import overall
 from jaxunsup.rbm import noise, updates
 from jaxunsup.rbm.data import Dataset
 from jaxunsup.rbm.model import RBM
@@ -126,13 +127,13 @@ def run_stages(
 
         def observe(state: State, number: int = number) -> dict[str, Any]:
             record = _record(key, state, data, number, length, settings.batch_size)
-            return record | (metrics(_fitted(state)) if metrics else {})
+            return record | (metrics(fitted(state)) if metrics else {})
 
         args = batch_key, data, now, length
         outcomes.append(
-            run(_update, step_key, state, stops, args, observe=observe, is_sound=_is_sound)
+            run(_update, step_key, state, stops, args, observe=observe, is_sound=is_sound)
         )
-        model = _fitted(outcomes[-1].state)
+        model = fitted(outcomes[-1].state)
     return outcomes
 
 
@@ -142,14 +143,12 @@ def summarize(outcomes: list[loop.Outcome]) -> Trained:
     xp: Any = np if isinstance(outcomes[-1].status, int) else jnp
     histories = [outcome.history for outcome in outcomes if outcome.history] or [{}]
     history = jax.tree.map(lambda *parts: xp.concatenate(parts), *histories)
-    status = outcomes[-1].status
-    if xp is jnp:
-        status = jnp.stack([outcome.status for outcome in outcomes]).max()
-    return Trained(_fitted(state), history, status, state.sampler, state.learning_rate)
+    status = overall([outcome.status for outcome in outcomes])
+    return Trained(fitted(state), history, status, state.sampler, state.learning_rate)
 
 
 @jax.jit
-def _fitted(state: State) -> RBM:
+def fitted(state: State) -> RBM:
     return state.fitted
 
 
@@ -171,7 +170,7 @@ def _update(
 
 
 @jax.jit
-def _is_sound(state: State) -> Array:
+def is_sound(state: State) -> Array:
     """Bounded gradients seldom reach infinity, so weights that saturate every unit count too."""
     weights, *others = jax.tree.leaves(state.model.parameters)
     return jnp.isfinite(sum(map(jnp.sum, others))) & (jnp.mean(weights**2) < _LARGEST_WEIGHT**2)

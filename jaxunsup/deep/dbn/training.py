@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxunsup.core.checkpoints import journal_for
 from jaxunsup.core.checks import as_key
 from jaxunsup.core.failures import salvage
+from jaxunsup.core.status import overall
 from jaxunsup.deep import options
 from jaxunsup.deep.dbn.model import DBN, mirrored, through
 from jaxunsup.deep.stack import as_stack
@@ -86,7 +86,7 @@ def train(
 
     It vmaps over keys, sample weights, and every number in the settings.
 
-    >>> run = lambda key: train(key, jnp.eye(6), (4, 3), Settings(epochs=2)).model
+    >>> run = lambda key: train(key, jax.numpy.eye(6), (4, 3), Settings(epochs=2)).model
     >>> jax.vmap(run)(jax.random.split(jax.random.key(0), 5)).layers[1].weights.shape
     (5, 4, 3)
     """
@@ -131,8 +131,7 @@ def greedy(
             *((f.model, f.history, f.status, f.sampler, f.learning_rate) for f in begun),
             strict=True,
         )
-        status = max(statuses) if isinstance(statuses[0], int) else jnp.stack(statuses).max()
-        return Trained(DBN((*settled, *models)), histories, status, samplers, rates)
+        return Trained(DBN((*settled, *models)), histories, overall(statuses), samplers, rates)
 
     for number in range(len(settled), len(sizes)):
         with salvage(joined), options.naming(number):
