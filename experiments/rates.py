@@ -25,6 +25,11 @@ GAPS = {"Uniform": 0.0, "With a margin": 0.4}
 CURVES = "degree", "true degree", "empirical degree"
 
 
+def h(a: jax.Array, b: jax.Array) -> jax.Array:
+    """The paper's kernel k(x, y) / (d(x) d(y)), for points given as (x, d(x))."""
+    return KERNEL.gram(a[None, :1], b[None, :1])[0, 0] / (a[1] * b[1])
+
+
 def best_labels(key: jax.Array, aff: affinity.Affinity, weights: Any = None) -> jax.Array:
     keys = jax.random.split(key, 8)
     runs = jax.vmap(lambda key: ncut.wkkm.run(key, aff, M, weights=weights))(keys)
@@ -37,24 +42,24 @@ def one_sample(key: jax.Array, population: dict[str, Any], n: jax.Array) -> dict
     sample_key, key = jax.random.split(key)
     counts = jax.random.multinomial(sample_key, n, jnp.full(len(atoms), 1 / len(atoms)))
     aff = affinity.low_rank(atoms, KERNEL, RANK, counts)
-    # This is the kernel h = k(x, y) / (d(x) d(y)), and k-means on it has the weights d.
-    normalized = affinity.low_rank(atoms, KERNEL, RANK, counts / d)
+    normalized = affinity.low_rank(jnp.column_stack([atoms, d]), h, RANK, counts)
     codebooks = {
         "true degree": ncut.predictor(aff, best_labels(key, normalized, d), M, degrees=d),
         "empirical degree": ncut.predictor(aff, best_labels(key, aff), M),
     }
     excess = {name: ncut.risk(own, atoms, d) - least_risk for name, own in codebooks.items()}
-    return excess | {"degree": abs(affinity.empirical_degree(aff, atoms) - d).max()}
+    error = abs(affinity.empirical_degree(aff, atoms) - d).max()
+    return excess | {"degree": error, "trusted": aff.trusted & normalized.trusted}
 
 
 def margin(atoms: np.ndarray, d: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
     """B, d_min and q(t) of the optimal codebook, and the r_0 up to which q meets the condition."""
-    h = np.asarray(KERNEL.gram(atoms, atoms)) / np.outer(d, d)
+    gram = np.asarray(KERNEL.gram(atoms, atoms)) / np.outer(d, d)
     masses = np.eye(M)[labels] * d[:, None] / len(d)
     centres = masses / masses.sum(0)  # As combinations of the atoms' features.
     between, middle = centres[:, 0] - centres[:, 1], centres.mean(1)
-    b, d_min = np.sqrt(between @ h @ between), masses.sum(0).min()
-    distances = abs(h @ between - middle @ h @ between) / b  # From the boundary of the two cells.
+    b, d_min = np.sqrt(between @ gram @ between), masses.sum(0).min()
+    distances = abs((gram - middle @ gram) @ between) / b  # From the boundary of the two cells.
     t, q = np.sort(distances), np.cumsum(d[np.argsort(distances)]) / len(d)
     slope = b * d_min / (128 * D**2)
     return {"B": b, "d_min": d_min, "slope": slope, "r_0": t[q > slope * t][0], "t": t, "q": q}
@@ -68,6 +73,8 @@ def measure(gap: float, n_atoms: int, sizes: np.ndarray, n_samples: int) -> tupl
     d, best = affinity.empirical_degree(aff), ncut.fit(0, aff, M, progress=False)
     population = {"atoms": atoms, "degrees": d, "risk": ncut.risk(best, atoms, d)}
     sweep = jaxunsup.sweep(0, one_sample, {"n": sizes}, n_samples, data=population)
+    if not sweep.runs()["trusted"].all():
+        raise ValueError(f"A rank of {RANK} is too low for this kernel; raise it.")
     return sweep.runs(), margin(atoms, np.asarray(d), best.labels)
 
 

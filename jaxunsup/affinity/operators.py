@@ -31,6 +31,10 @@ class Affinity(Pytree):
     floor: Any
     source: Source | None
 
+    def _summary(self) -> list[str]:
+        kernel = getattr(self.source, "kernel", "")
+        return [f"{self.size} rows", str(kernel)]
+
     @property
     def size(self) -> int:
         """The number of rows."""

@@ -43,6 +43,9 @@ class Prepared(Affinity):
     aside: Any
     blur: Any = 0.0
 
+    def _summary(self) -> list[str]:
+        return [*super()._summary(), f"core={type(self.core).__name__}"]
+
     @classmethod
     def of(cls, aff: Affinity) -> "Prepared":
         """A pure builder's operator, as its own core."""

@@ -85,7 +85,7 @@ def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     if weights.min() < 0 or weights.max() == 0:
         raise ValueError(
             f"sample_weight runs from {weights.min():g} to {weights.max():g}; "
-            "weights must be at least 0, and one must be positive."
+            "weights must be at least 0, and not all zero."
         )
     return weights
 

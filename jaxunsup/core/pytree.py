@@ -26,16 +26,32 @@ class Pytree(struct.PyTreeNode, kw_only=True):
         super().__init_subclass__(repr=False, **options)
 
     def __repr__(self) -> str:
-        names = (field.name for field in dataclasses.fields(self) if field.repr)
-        fields = ", ".join(f"{name}={_brief(getattr(self, name))}" for name in names)
-        return f"{type(self).__name__}({fields})"
+        try:
+            parts = self._summary()
+        except (AttributeError, LookupError, TypeError, ValueError):  # Leaves may be placeholders.
+            parts = Pytree._summary(self)
+        return f"{type(self).__name__}({', '.join(part for part in parts if part)})"
+
+    def _summary(self) -> list[str]:
+        """What to print: by default, the fields that are set."""
+        return self._named(*(field.name for field in dataclasses.fields(self) if field.repr))
+
+    def _named(self, *names: str) -> list[str]:
+        values = ((name, getattr(self, name)) for name in names)
+        return [f"{name}={brief(value)}" for name, value in values if value is not None]
 
 
-def _brief(value: Any) -> str:
+def brief(value: Any) -> str:
+    """A number to six digits, and an array by its type and shape."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key!r}: {_brief(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, tuple):
-        return "(" + ", ".join(map(_brief, value)) + ")"
-    if isinstance(value, Pytree) or not hasattr(value, "dtype"):
-        return repr(value)
-    return f"{value.dtype}{list(value.shape)}" if value.shape else str(value)
+        return "{" + ", ".join(f"{key!r}: {brief(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, tuple | list):
+        more = f", ... {len(value)} in all" if len(value) > 12 else ""
+        return "(" + ", ".join(map(brief, value[:12])) + more + ")"
+    if getattr(value, "shape", None) and hasattr(value, "dtype"):
+        return f"{value.dtype}{list(value.shape)}"
+    try:
+        number = value.item() if hasattr(value, "item") else value
+    except TypeError:  # A tracer or a key.
+        return str(value)
+    return f"{number:.6g}" if isinstance(number, float) else repr(number)

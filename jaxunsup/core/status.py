@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
+
+from jaxunsup.core.pytree import brief
 
 
 class Status(enum.IntEnum):
@@ -19,3 +22,12 @@ class Status(enum.IntEnum):
 def overall(statuses: Sequence[Any]) -> Any:
     """The status of a series of loops. On the host a failure ends it, so there it is the last."""
     return statuses[-1] if isinstance(statuses[-1], int) else jnp.stack(statuses).max()
+
+
+def ending(status: Any, history: dict[str, Any]) -> list[str]:
+    """To print: how a run ended, with its last record; or how many of several ended each way."""
+    if np.ndim(status):
+        counts = zip(*np.unique(status, return_counts=True), strict=True)
+        return [f"{count} {Status(code).name.lower()}" for code, count in counts]
+    shown = (name for name in history if name not in ("stage", "validation_error"))
+    return [Status(int(status)).name.lower(), *(f"{n}={brief(history[n][-1])}" for n in shown)]

@@ -16,6 +16,7 @@ from jaxunsup.core.checks import as_count, as_number
 from jaxunsup.core.encoding import storable
 from jaxunsup.core.precision import matmul
 from jaxunsup.core.pytree import Pytree
+from jaxunsup.core.status import ending
 from jaxunsup.deep.network import Network
 from jaxunsup.deep.stack import Stack, as_stack, by_rows
 from jaxunsup.rbm import noise
@@ -88,14 +89,17 @@ class Classifier(Pytree):
     status: Any
     labels: tuple[Any, ...] | None = struct.field(pytree_node=False, default=None, repr=False)
 
+    def _summary(self) -> list[str]:
+        classes = f"{len(self.classes)} classes"
+        return [repr(self.model), classes, *ending(self.status, self.history)]
+
     @property
     def network(self) -> Network:
         return _network(self.model, self.params)
 
     @property
     def classes(self) -> np.ndarray:
-        n_classes = self.params["head"]["bias"].shape[-1]
-        return np.arange(n_classes) if self.labels is None else np.array(self.labels)
+        return np.array(self.labels or range(_n_classes(self.params)))
 
 
 def predict_proba(classifier: Any, x: Any) -> Array:
@@ -253,7 +257,11 @@ def _sound(state: State) -> Array:
 
 
 def _network(model: Any, params: Any, **rates: Any) -> Network:
-    return Network(model, params["head"]["bias"].shape[-1], **rates)
+    return Network(model, _n_classes(params), **rates)
+
+
+def _n_classes(params: Any) -> int:
+    return params["head"]["bias"].shape[-1]
 
 
 def _free(params: Any, settings: Settings) -> Any:

@@ -26,6 +26,9 @@ class Stack(Pytree):
 
     layers: Sequence[RBM]
 
+    def _summary(self) -> list[str]:
+        return [*self.layers[0]._summary()[:2], f"{'-'.join(map(str, self.sizes))} hidden"]
+
     @property
     def sizes(self) -> tuple[int, ...]:
         """The number of units in each hidden layer."""

@@ -15,6 +15,7 @@ from jaxunsup.core.checks import as_count, as_key, check_memory
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.ncut import wkkm
 from jaxunsup.ncut.fitting import as_prepared
+from jaxunsup.ncut.objective import sizes
 
 
 class KMeans(Pytree):
@@ -35,6 +36,9 @@ class KMeans(Pytree):
     source: Source
     centers: Any
     norms: Any
+
+    def _summary(self) -> list[str]:
+        return [*self._named("inertia", "n_steps"), sizes(self.labels)]
 
 
 def fit(

@@ -74,3 +74,8 @@ def check_labels(name: str, labels: Any, aff: Affinity) -> Int[Array, " n"]:
             f"give one integer for each of the {aff.size} rows."
         )
     return jnp.asarray(array.astype(np.int32))
+
+
+def sizes(labels: Any) -> str:
+    """The rows in each cluster, to print."""
+    return f"sizes={np.array2string(np.bincount(labels), threshold=12, separator=', ')}"

@@ -35,6 +35,9 @@ class Predictor(Pytree):
     fingerprints: Any
     labels: Any
 
+    def _summary(self) -> list[str]:
+        return [f"{self.volumes.shape[-1]} clusters", f"source={type(self.source).__name__}"]
+
     def scores(self, shares: Any) -> Any:
         """a / v^2 - 2 S / (d v) for each point and cluster, from its S / d. The lowest wins."""
         volumes = self.volumes + (self.volumes == 0)

@@ -9,6 +9,7 @@ from jaxunsup.affinity.distinct import first_seen
 from jaxunsup.affinity.tables import unpack
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.ncut.moves import Partition
+from jaxunsup.ncut.objective import sizes
 from jaxunsup.ncut.prediction import Predictor, label_rows
 
 
@@ -34,10 +35,9 @@ class Cut(Pytree):
     restart_converged: Any
     predictor: Predictor | None
 
-    def __repr__(self) -> str:
-        sizes = np.array2string(np.bincount(self.labels), threshold=12, separator=", ")
+    def _summary(self) -> list[str]:
         error = f" +- {self.error:.2g}" if self.error else ""
-        return f"Cut(ncut={self.ncut:.6g}{error}, sizes={sizes}, converged={self.converged})"
+        return [f"ncut={self.ncut:.6g}{error}", sizes(self.labels), *self._named("converged")]
 
 
 def label_all(aff: Prepared, best: Partition) -> tuple[np.ndarray, Predictor | None]:

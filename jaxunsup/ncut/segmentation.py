@@ -24,6 +24,10 @@ class Segmentation(Pytree):
     regions: Regions
     cut: Cut
 
+    def _summary(self) -> list[str]:
+        (height, width), n_segments = self.labels.shape, self.labels.max() + 1
+        return [f"{height} x {width} pixels", f"{n_segments} segments", *self.cut._named("ncut")]
+
 
 def segment(
     key: Any, image: Any, n_segments: Any, *, color: bool = True, effort: str = "default"

@@ -14,7 +14,7 @@ from jaxunsup.core.precision import matmul
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.ncut.coarsening import group
 from jaxunsup.ncut.eigen import Spectrum, leading
-from jaxunsup.ncut.objective import value
+from jaxunsup.ncut.objective import sizes, value
 from jaxunsup.ncut.primitives import stream
 
 METHODS = ("shi-malik", "ng-jordan-weiss")
@@ -48,6 +48,9 @@ class Clustering(Pytree):
     centers: Any
     inertias: Any
     embedding: Embedding
+
+    def _summary(self) -> list[str]:
+        return [repr(self.embedding.method), *self._named("ncut"), sizes(self.labels)]
 
 
 def embedding(key: Array, aff: Affinity, n_components: int, method: str = "shi-malik") -> Embedding:

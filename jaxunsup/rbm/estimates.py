@@ -44,6 +44,11 @@ class Estimate(Pytree):
     method: str = struct.field(pytree_node=False)
     average: str | None = struct.field(pytree_node=False)
 
+    def _summary(self) -> list[str]:
+        error = f" +- {self.stderr:.2g}" if self.stderr else ""
+        checks = ("reverse", "converged") if self.method == "ais" else ()
+        return [f"{self.value:.6g}{error}", *self._named("method", "average", *checks)]
+
 
 class Question(Pytree):
     """The networks to score, one for each mask, and the rows to score them on.

@@ -41,6 +41,9 @@ class Keep(Mask, kw_only=True):
 
     n_weight_masks: int = struct.field(pytree_node=False, default=1)
 
+    def _summary(self) -> list[str]:
+        return self._named("visible", "hidden", "weights")
+
     @property
     def is_random(self) -> bool:
         return any(rates is not None for rates in (self.visible, self.hidden, self.weights))
@@ -73,6 +76,16 @@ class RBM(Pytree):
     units: Units = struct.field(default_factory=Bernoulli)
     keep: Keep = struct.field(default_factory=Keep)
     support: Any = None
+
+    def _summary(self) -> list[str]:
+        *runs, n_visible, n_hidden = self.weights.shape
+        return [
+            f"{' x '.join(map(str, runs))} runs" if runs else "",
+            f"{n_visible} {type(self.units).__name__}",
+            f"{n_hidden} hidden",
+            repr(self.keep) if self.keep.is_random else "",
+            "" if self.support is None else f"{1 - self.support.mean():.0%} pruned",
+        ]
 
     @property
     def n_visible(self) -> int:

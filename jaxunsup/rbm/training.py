@@ -11,7 +11,7 @@ from jaxtyping import Array
 
 from jaxunsup.core import loop
 from jaxunsup.core.pytree import Pytree
-from jaxunsup.core.status import overall
+from jaxunsup.core.status import ending, overall
 from jaxunsup.rbm import noise, updates
 from jaxunsup.rbm.data import Dataset
 from jaxunsup.rbm.model import RBM
@@ -40,6 +40,10 @@ class Trained(Pytree):
     status: Any
     sampler: Any
     learning_rate: Any
+
+    def _summary(self) -> list[str]:
+        last = self.history[-1] if isinstance(self.history, tuple) else self.history
+        return [repr(self.model), *ending(self.status, last)]
 
 
 def train(

@@ -212,3 +212,11 @@ def test_frames_odd_axes_and_outputs_with_keys_or_no_score():
 def test_bad_requests_are_refused(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         sweep(0, **{"function": draw, "grid": GRID, "data": 1.0} | options)
+
+
+def test_a_bare_model_is_an_output_with_no_score():
+    def model(key):
+        return rbm.RBM(jax.random.normal(key, (3, 2)), jnp.zeros(3), jnp.zeros(2))
+
+    result = sweep(0, model, n_restarts=4)
+    assert (result.runs().weights.shape, result.n_finished, result.sign) == ((4, 3, 2), 4, 0)

@@ -104,6 +104,14 @@ def test_a_failure_names_its_layer_and_keeps_the_layers_below():
     assert result.history[0]["epoch"][-1] == 5
 
 
+def test_a_failure_shows_in_the_status_after_a_layer_that_stopped_early():
+    with pytest.raises(rbm.DivergedError) as caught:
+        dbn.fit(0, X, (4, 3), epochs=200, learning_rate={1: 1e6}, validation=1 - X)
+    result = caught.value.result
+    assert result.history[0]["epoch"][-1] < 200
+    assert result.status == rbm.Status.DIVERGED
+
+
 def test_memory_follows_the_batch():
     settings = rbm.Settings(epochs=1, sampler=rbm.Persistent())
 

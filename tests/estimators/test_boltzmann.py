@@ -104,6 +104,6 @@ def test_a_diverging_call_of_partial_fit_changes_nothing():
 @pytest.mark.parametrize(("x", "units"), [(BITS, rbm.Bernoulli), (PIXELS, rbm.Gaussian)])
 def test_the_classifier_picks_its_units_and_learns(x, units):
     names = np.array([*"abcdefghij"])[DIGIT]
-    fitted = DBNClassifier(32, n_iter=5, max_iter=60, random_state=0).fit(x[::2], names[::2])
+    fitted = DBNClassifier(32, random_state=0).fit(x[::2], names[::2])
     assert isinstance(fitted.classifier_.model.layers[0].units, units)
     assert fitted.score(x[1::2], names[1::2]) > 0.8

@@ -1,12 +1,15 @@
 """The score and the status of a run, read from whatever its function returned."""
 
+import numbers
 from collections.abc import Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
+from jaxunsup.core.checks import is_key
 from jaxunsup.core.encoding import fields_of
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.core.status import Status
@@ -28,7 +31,7 @@ def score_of(output: Any, rule: Any) -> Array | None:
     """
     if rule is None:
         value = parts_of(output).get("loss", getattr(output, "loss", output))
-        is_number = hasattr(value, "dtype") or isinstance(value, int | float)
+        is_number = isinstance(value, jax.Array | np.ndarray | numbers.Real) and not is_key(value)
         return jnp.asarray(value, float) if is_number and not jnp.ndim(value) else None
     value = rule(output) if callable(rule) else _named(output, rule)
     if parts_of(value) or jnp.ndim(value):

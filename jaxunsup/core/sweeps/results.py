@@ -30,12 +30,10 @@ class Sweep(Pytree):
     sign: int = struct.field(pytree_node=False)
     """1 if the lowest score is best, -1 if the highest is, and 0 if runs have no score."""
 
-    def __repr__(self) -> str:
+    def _summary(self) -> list[str]:
         sizes = "".join(f"{len(values)} {name} x " for name, values in self.axes)
-        return (
-            f"Sweep({sizes}{self.n_restarts} restarts, {self.n_finished.sum()} finished, "
-            f"{self.n_diverged.sum()} diverged, keep={self.keep!r})"
-        )
+        ends = f"{self.n_finished.sum()} finished, {self.n_diverged.sum()} diverged"
+        return [f"{sizes}{self.n_restarts} restarts", ends, *self._named("keep")]
 
     @property
     def grid(self) -> grids.Grid:
