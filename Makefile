@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test examples lint docs notebooks experiments bench
 
 demo: $(VENV)/.experiments
 	$(BIN)/python -m experiments.demo
@@ -13,10 +13,28 @@ test: $(VENV)/.dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile \
 		--jaxtyping-packages=jaxunsup,beartype.beartype
 
+# Every experiment at its quick size, and every notebook.
+examples: export JAX_COMPILATION_CACHE_DIR = $(VENV)/jax-cache
+examples: $(VENV)/.dev
+	$(BIN)/pytest -n auto --maxprocesses 4 tests/examples.py
+
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build --strict --quiet
+
+notebooks: $(VENV)/.dev
+	$(BIN)/jupyter-execute --inplace notebooks/*.ipynb
+
+# `make experiments ONLY="moons rates"` runs those at full size, and gives the manual their figures.
+EXPERIMENTS = moons segmentation rates consistency growth overfitting classification
+experiments: $(VENV)/.experiments
+	set -e; for name in $(or $(ONLY),$(EXPERIMENTS)); do \
+		$(BIN)/python -m experiments.$$name; cp results/full/$$name.png docs/figures; done
 
 # `make bench ONLY="ncut.graphs rbm"` runs the benchmarks whose names contain those words.
 bench: $(VENV)/.bench

@@ -2,7 +2,8 @@
 
 Section E of Terada and Yamamoto's supplement gives the method: 40 data sets, 10,000 restarts, and
 Monte-Carlo samples of 10,000. It reports limits of about 0.08 and 0.06, but not its noise, kernel
-width or sample sizes. Our first setting was calibrated to those limits, and the others were not.
+width or sample sizes. Noise 0.2 with sigma^2 = 0.03 was calibrated to those limits. The other
+settings were not, and have fewer restarts.
 """
 
 from functools import partial
@@ -18,11 +19,13 @@ from experiments.study import Study
 from jaxunsup import affinity, ncut
 
 METHODS = "Spectral clustering", "Ncut by restarts", "Ncut by ncut.fit"
-SETTINGS = [  # The noise, sigma^2, and the restarts.
-    (0.2, 0.03, 10_000),
-    (0.2, 0.1, 500),
-    (0.15, 0.03, 500),
-    (0.25, 0.03, 500),
+SMALL, LARGE = [125, 250, 500, 1000], [250, 500, 1000, 2000]
+SETTINGS = [  # The noise, sigma^2, the restarts and the sample sizes.
+    (0.2, 0.03, 10_000, SMALL),
+    (0.2, 0.03, 100, LARGE),
+    (0.2, 0.1, 100, LARGE),
+    (0.15, 0.03, 100, LARGE),
+    (0.25, 0.03, 100, LARGE),
 ]
 
 
@@ -70,39 +73,42 @@ def trial(
     return np.reshape(values, (len(sizes), len(METHODS)))
 
 
-def draw(sizes: list[int], results: list[dict[str, Any]]) -> Figure:
-    size = 3 * len(results), 3.4
+def draw(results: list[dict[str, Any]]) -> Figure:
+    size = 2.6 * len(results), 3.6
     figure, axes = plt.subplots(1, len(results), figsize=size, squeeze=False, layout="constrained")
     for ax, result in zip(axes[0], results, strict=True):
+        sizes = result["sizes"]
         for method, marker in zip(METHODS, ("o-", "s-", "x:"), strict=True):
             mean, error = result[method]["mean"], result[method]["stderr"]
             ax.errorbar(sizes, mean, 2 * error, fmt=marker, ms=4, capsize=2, label=method)
-        title = "noise {noise}, $\\sigma^2$ = {variance}".format(**result)
+        title = "Noise {noise}, $\\sigma^2$ = {variance}\n{n_restarts:,} restarts".format(**result)
         ax.set(title=title, xscale="log", xlabel="Sample size")
         ax.set_xticks(sizes, sizes)
         ax.minorticks_off()
-    axes[0, 0].set(ylabel="Population Ncut", title=axes[0, 0].get_title() + " (calibrated)")
+    axes[0, 0].set_ylabel("Population Ncut")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure
 
 
 def main() -> None:
     study = Study.from_command_line(__doc__)
-    settings, sizes, n_data_sets, n_new = SETTINGS, [100, 200, 400, 800, 1600], 40, 10_000
+    settings, n_data_sets, n_new, results = SETTINGS, 40, 10_000, []
     if study.quick:
-        settings, sizes, n_data_sets, n_new = [(0.2, 0.03, 20)], [200], 3, 1000
-    results = []
-    for noise, variance, n_restarts in settings:
-        run = partial(study.cached(trial), noise=noise, variance=variance, n_restarts=n_restarts)
-        values = np.array([run(seed, sizes=sizes, n_new=n_new) for seed in range(n_data_sets)])
+        settings, n_data_sets, n_new = [(0.2, 0.03, 20, [200])], 3, 1000
+    for setting in settings:
+        values = np.array(
+            [study.cached(trial)(seed, *setting, n_new) for seed in range(n_data_sets)]
+        )
         # Both methods see the same data, so the error of their difference is the smaller one.
-        gap = values[..., 0] - values[..., 1]
+        gap = values[..., 0] - values[..., 2]
         columns = dict(zip((*METHODS, "gap"), (*np.moveaxis(values, -1, 0), gap), strict=True))
-        results.append({"noise": noise, "variance": variance, "n_restarts": n_restarts})
+        results.append(
+            dict(zip(("noise", "variance", "n_restarts", "sizes"), setting, strict=True))
+        )
         for name, column in columns.items():
             error = column.std(0, ddof=1) / np.sqrt(n_data_sets)
             results[-1][name] = {"mean": column.mean(0), "stderr": error}
-    study.report("moons", {"sizes": sizes, "settings": results}, draw(sizes, results))
+    study.report("moons", {"settings": results}, draw(results))
 
 
 if __name__ == "__main__":

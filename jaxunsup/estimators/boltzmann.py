@@ -82,6 +82,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Scaled):
     (6, 4)
     """
 
+    _stream: Any
+
     def __init__(
         self,
         n_components: Any = 256,
@@ -261,7 +263,7 @@ class DBNClassifier(ClassifierMixin, _Scaled):
         both: Any = {"batch_size": self.batch_size, "progress": bool(self.verbose)}
         first = {"visible": visible, "regularizer": self.regularizer, "epochs": self.n_iter}
         model = deep.dbn.fit(keys[0], X, np.atleast_1d(sizes), **first, **both).model
-        second = {"validation": share, "epochs": max_iter, "freeze": bool(self.freeze)}
+        second: Any = {"validation": share, "epochs": max_iter, "freeze": bool(self.freeze)}
         self.classifier_ = deep.finetune(keys[1], model, X, codes, **second, **both)
         self.classes_, self.n_iter_ = classes, math.ceil(self.classifier_.history["epoch"][-1])
         return self

@@ -33,7 +33,7 @@ def clusters(x: Any, result: Any, *, ax: Axes | None = None) -> Axes:
     if not (predict := _rule(result)):
         labels = np.unique(labels, return_inverse=True)[1]
     colors = _colors(labels.max() + 1)
-    ax.scatter(*x.T, c=colors[labels], s=np.clip(4000 / len(x), 1, 20), linewidths=0)
+    ax.scatter(x[:, 0], x[:, 1], c=colors[labels], s=np.clip(4000 / len(x), 1, 20), linewidths=0)
     if predict:
         extent = *ax.get_xlim(), *ax.get_ylim()
         grid = np.meshgrid(np.linspace(*extent[:2], _GRID), np.linspace(*extent[2:], _GRID))
@@ -71,6 +71,7 @@ def segments(image: Any, result: Any, *, ax: Axes | None = None) -> Axes:
 
 def _rule(result: Any) -> Any:
     """The function that labels new points, if the result has one."""
+    predict: Any
     if isinstance(result, ncut.spectral.Clustering):
         source, predict = result.embedding.source, ncut.spectral.predict
     else:

@@ -27,7 +27,7 @@ def history(result: Any, name: str | None = None, *, ax: Axes | None = None, **s
     for number, records in enumerate(layers):
         epochs, stages = np.atleast_2d(records["epoch"], records.get("stage", 0))
         values = np.reshape(records[name], (len(epochs), epochs.shape[1], -1))
-        label = {"label": f"Layer {number}"} if len(layers) > 1 else {}
+        label: Any = {"label": f"Layer {number}"} if len(layers) > 1 else {}
         for run, own in zip(epochs, values, strict=True):
             color = ax.plot(run, own, **label | style)[0].get_color()
         for last in np.flatnonzero(np.diff(stages[0])):
@@ -42,7 +42,9 @@ def restarts(result: Any, *, ax: Axes | None = None, **style: Any) -> Axes:
     `result` is a cut, a vmapped `wkkm.run`, a sweep, which has a curve for each grid point, or the
     scores themselves, where lower is better. `style` goes to `ax.plot`.
     """
-    name, sign, labels = "Score", 1, [None]
+    name, sign = "Score", 1
+    labels: list[Any] = [None]
+    scores: Any
     if isinstance(result, Sweep):
         if not result.sign:
             raise ValueError("These runs have no score; give sweep minimize= or maximize=.")
@@ -58,8 +60,8 @@ def restarts(result: Any, *, ax: Axes | None = None, **style: Any) -> Axes:
     ax = ax or plt.subplots()[1]
     for own, label in zip(scores, labels * (len(scores) // len(labels)), strict=True):
         ranked = sign * np.sort(sign * own[np.isfinite(own)])
-        marker = "o" if len(ranked) <= 50 else ""
-        ax.plot(np.arange(len(ranked)) + 1, ranked, **{"label": label, "marker": marker} | style)
+        usual: Any = {"label": label, "marker": "o" if len(ranked) <= 50 else ""}
+        ax.plot(np.arange(len(ranked)) + 1, ranked, **usual | style)
     ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     ax.set(xlabel="Restarts, from best to worst", ylabel=name)
     return _with_legend(ax)
