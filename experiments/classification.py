@@ -2,7 +2,8 @@
 
 Every method gets the same updates and the same sampler, CD-1. Its setting is chosen by the
 validation error of seed 0. Five seeds are then scored on the test rows in two ways: by logistic
-regression on the model's features, and after fine-tuning. All sizes and settings are ours.
+regression on the model's features, and after `deep.finetune`, whose own dropout is the same for all
+methods. All sizes and settings are ours.
 """
 
 import argparse

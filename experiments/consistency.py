@@ -28,7 +28,12 @@ SUPPORT = WEIGHTS != 0
 STATES = np.array([*itertools.product((0, 1), repeat=len(WEIGHTS))], np.float32)
 KEPT_FRACTION = 14 / 24
 """Of the 24 weights, 12 are not zero."""
-MASKS = rbm.Dropout, rbm.DropConnect, rbm.PartialDropout, rbm.PartialDropConnect
+MASKS = {  # Each has a mask for every state, so that rare drops are still seen.
+    "Dropout": rbm.Dropout(),
+    "DropConnect": rbm.DropConnect(n_masks=len(STATES)),
+    "Partial Dropout": rbm.PartialDropout(),
+    "Partial DropConnect": rbm.PartialDropConnect(n_masks=len(STATES)),
+}
 
 
 def log_probabilities(model: rbm.RBM) -> jax.Array:
@@ -38,15 +43,14 @@ def log_probabilities(model: rbm.RBM) -> jax.Array:
 def fit(
     key: jax.Array, counts: jax.Array, n_steps: int, regularizer: Any = None, start: Any = None
 ) -> rbm.RBM:
-    """Full-batch Adam on the exact gradient, with one new mask a step if there are masks."""
+    """Full-batch Adam on the exact gradient, with new masks at each step if there are any."""
     settings = rbm.Settings(
         regularizer=regularizer, sampler=rbm.Exact(), optimizer=optax.adam, centred=False
     )
 
     def update(count: jax.Array, state: rbm.State) -> rbm.State:
-        step_key, now = jax.random.fold_in(key, count), 0.1 * (1 - count / n_steps)
-        options = {"sample_weight": counts, "mask": rbm.draw_mask(step_key, state.model)}
-        return rbm.step(step_key, state, STATES, settings.replace(learning_rate=now), **options)[0]
+        now = settings.replace(learning_rate=0.1 * (1 - count / n_steps))
+        return rbm.step(jax.random.fold_in(key, count), state, STATES, now, sample_weight=counts)[0]
 
     state = rbm.init(key, STATES, TRUTH.n_hidden, settings, sample_weight=counts, start=start)
     return jax.lax.fori_loop(0, n_steps, update, state).fitted
@@ -88,11 +92,12 @@ def sparse_fits(key: jax.Array, n: jax.Array, n_steps: int) -> dict[str, rbm.RBM
 
 
 def masked_fits(
-    key: jax.Array, n: jax.Array, n_steps: int, method: Any, power: jax.Array
+    key: jax.Array, n: jax.Array, n_steps: int, method: str, power: jax.Array
 ) -> rbm.RBM:
-    """Proposition 2, at a drop rate of 0.1 (100 / N)^power."""
+    """Proposition 2, at a drop rate of 0.1 (100 / N)^power. It starts from the first fit."""
     counts, first = first_fit(key, n, n_steps)
-    return aligned(fit(key, counts, n_steps, method(keep_rate=1 - 0.1 * (100 / n) ** power), first))
+    regularizer = MASKS[method].replace(keep_rate=1 - 0.1 * (100 / n) ** power)
+    return aligned(fit(key, counts, n_steps, regularizer, first))
 
 
 def flat(model: rbm.RBM) -> np.ndarray:
@@ -109,10 +114,6 @@ def standardized(models: rbm.RBM, n: float) -> np.ndarray:
     scores, chances = np.asarray(scores, float)[:, free], np.exp(log_probabilities(TRUTH))
     information = scores.T @ (chances[:, None] * scores)
     return (flat(models) - flat(TRUTH))[:, free] / np.sqrt(np.diag(np.linalg.inv(information)) / n)
-
-
-def run(function: Any, grid: dict[str, Any], n_samples: int) -> Any:
-    return jaxunsup.sweep(0, function, grid, n_samples)
 
 
 def errors(sizes: np.ndarray, models: rbm.RBM) -> dict[str, Any]:
@@ -160,12 +161,12 @@ def draw(numbers: dict[str, Any], z: np.ndarray) -> Figure:
 def main() -> None:
     study = Study.from_command_line(__doc__)
     sizes = np.array([100.0, 200, 400, 800, 1600, 10_000, 100_000])
-    n_steps, n_samples, n_masked, masks = 1000, 200, 12, MASKS
+    n_steps, n_samples, n_masked, masks = 1000, 200, 6, [*MASKS]
     if study.quick:
-        sizes, n_steps, n_samples, n_masked, masks = sizes[::3], 300, 2, 2, MASKS[:1]
+        sizes, n_steps, n_samples, n_masked, masks = sizes[::3], 300, 2, 2, ["Dropout"]
     grid, numbers = {"n": sizes, "n_steps": [n_steps]}, {"sizes": sizes, "sparse": {}, "masks": {}}
 
-    fits = study.cached(run)(sparse_fits, grid, n_samples)
+    fits = jaxunsup.sweep(0, sparse_fits, grid, n_samples, checkpoint=study.cache / "sparse")
     for name, models in fits.runs(n_steps=n_steps).items():
         found = models.weights != 0
         numbers["sparse"][name] = errors(sizes, models) | {
@@ -173,15 +174,16 @@ def main() -> None:
             "kept": (found >= SUPPORT).all((2, 3)).mean(1),
         }
     z = standardized(fits.runs(n=sizes[-1], n_steps=n_steps)["Adaptive L1"], sizes[-1])
-    numbers["normality"] = {"mean": z.mean(), "std": z.std(), "coverage": np.mean(abs(z) < 1.96)}
+    inward = -z[:, : SUPPORT.sum()] * np.sign(WEIGHTS[SUPPORT])
+    coverage = np.mean(abs(z) < 1.96)
+    numbers["normality"] = {"shrinkage": inward.mean(), "std": z.std(), "coverage": coverage}
 
+    grid |= {"method": masks, "power": [0.0, 0.5]}
+    fits = jaxunsup.sweep(0, masked_fits, grid, n_masked, checkpoint=study.cache / "masked")
     for method in masks:
-        fits = study.cached(run)(
-            masked_fits, grid | {"method": [method], "power": [0.0, 0.75]}, n_masked
-        )
-        numbers["masks"][method.__name__] = {
+        numbers["masks"][method] = {
             name: errors(sizes, fits.runs(n_steps=n_steps, method=method, power=power))
-            for name, power in {"fixed": 0.0, "rising": 0.75}.items()
+            for name, power in {"fixed": 0.0, "rising": 0.5}.items()
         }
     study.report("consistency", numbers, draw(numbers, z))
 

@@ -84,7 +84,8 @@ def add_layers(
     """Each curve at each depth: as the mirrored layer is added, and after it is trained.
 
     The paper trains a layer on the mask-averaged means of the one below (eq. 22). `on_samples`
-    trains it on draws instead, which maximizes the bound itself.
+    trains it on draws instead, which maximizes the bound itself. Each layer has masks of its own,
+    except in the last curve, where a layer that was just added shares those of the one below.
     """
     (rows, counts), key = np.unique(x, axis=0, return_counts=True), jax.random.key(0)
 
@@ -128,8 +129,9 @@ def draw(results: dict[str, Any]) -> Figure:
             places = np.arange(len(layers["layers"]))
             for curve, style in zip(CURVES, ("o-", "s--", "x"), strict=True):
                 value, error = layers[curve]["value"], 2 * layers[curve]["stderr"]
+                at = places[1::2] if "shared" in curve else places
                 label = f"Trained on {inputs}: {curve}"
-                tall.errorbar(places, value, error, fmt=style, ms=4, color=colour, label=label)
+                tall.errorbar(at, value[at], error[at], fmt=style, ms=4, color=colour, label=label)
         steps = itertools.cycle(("trained", "added"))
         tall.set_xticks(places, [f"{depth}\n{next(steps)}" for depth in layers["layers"]])
         tall.set_xlabel("Layers")

@@ -8,10 +8,10 @@ KEEP_RATES = 0.9, 0.75, 0.5
 KEPT_FRACTIONS = 0.75, 0.5, 0.2
 
 
-def candidates(l2: float, quick: bool = False) -> dict[str, dict[str, Any]]:
+def candidates(l2: float, quick: bool = False, l2_over_l1: float = 10) -> dict[str, dict[str, Any]]:
     """For each method, its regularizers by label. `l2` is the middle one of the L2 strengths.
 
-    With `quick`, each method has only its middle setting.
+    With `quick`, each method has only its middle setting. Adaptive L1 has the weakest L2 beside it.
     """
     strengths, weak = (l2 / 10, l2, 10 * l2), rbm.L2(strength=l2 / 10)
     ladders = {
@@ -19,7 +19,7 @@ def candidates(l2: float, quick: bool = False) -> dict[str, dict[str, Any]]:
         "L2": ("strength", strengths, lambda s: rbm.L2(strength=s)),
         "L2 + adaptive L1": (
             "L1 strength",
-            [s / 10 for s in strengths],
+            [s / l2_over_l1 for s in strengths],
             lambda s: (weak, rbm.AdaptiveL1(strength=s)),
         ),
         "Dropout": ("keep", KEEP_RATES, lambda p: rbm.Dropout(keep_rate=p)),

@@ -101,7 +101,13 @@ def main() -> None:
         )
         # Both methods see the same data, so the error of their difference is the smaller one.
         gap = values[..., 0] - values[..., 2]
-        columns = dict(zip((*METHODS, "gap"), (*np.moveaxis(values, -1, 0), gap), strict=True))
+        columns = dict(
+            zip(
+                (*METHODS, "Spectral less ncut.fit"),
+                (*np.moveaxis(values, -1, 0), gap),
+                strict=True,
+            )
+        )
         results.append(
             dict(zip(("noise", "variance", "n_restarts", "sizes"), setting, strict=True))
         )

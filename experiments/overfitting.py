@@ -1,8 +1,10 @@
 """Training and test likelihood over the epochs, for each regularizer of Wang and Klabjan.
 
 Every method gets the same updates, learning rate and sampler. Its setting is the one with the best
-validation likelihood at the end. Under masks the likelihood is the paper's E_m log P, and the
-mixture log E_m P is given at the end too. The data, the sizes and the settings are ours.
+validation likelihood at the end. A method that ranks a first fit spends its first stage, which the
+figure shades, with no regularizer. Under masks the curves are the paper's E_m log P. That is below
+the likelihood of the mixture, so the network of mean weights is chosen and scored at the end too.
+The data, the sizes and the settings are ours.
 """
 
 import warnings
@@ -31,7 +33,7 @@ def load(name: str) -> Splits:
 
 
 def train(x: np.ndarray, n_hidden: int, epochs: list[int], regularizer: Any) -> list[rbm.RBM]:
-    """The model after each of `epochs`. The rate is constant, so no schedule shapes the curves."""
+    """The running mean of the model after each of `epochs`, at a constant learning rate."""
     models: list[rbm.RBM] = []
     history = rbm.fit(
         0,
@@ -57,7 +59,7 @@ def score(model: rbm.RBM, x: np.ndarray, average: str = "expected") -> dict[str,
 
 def compare(study: Study, splits: Splits, n_hidden: int, epochs: list[int]) -> dict[str, Any]:
     fit, judge, table = study.cached(train), study.cached(score), {}
-    for method, settings in methods.candidates(3e-3, study.quick).items():
+    for method, settings in methods.candidates(3e-3, study.quick, l2_over_l1=1).items():
         runs = {
             label: fit(splits["train"], n_hidden, epochs, own) for label, own in settings.items()
         }
@@ -69,7 +71,16 @@ def compare(study: Study, splits: Splits, n_hidden: int, epochs: list[int]) -> d
         for split in ("train", "test"):
             table[method][split] = [judge(model, splits[split]) for model in runs[chosen]]
         if runs[chosen][-1].keep.is_random:
-            table[method]["test mixture"] = judge(runs[chosen][-1], splits["test"], "mixture")
+            last = {label: run[-1] for label, run in runs.items()}
+            best = max(
+                last, key=lambda own: judge(last[own], splits["valid"], "mean_weights")["value"]
+            )
+            table[method]["mean weights"] = judge(last[best], splits["test"], "mean_weights") | {
+                "chosen": best
+            }
+        parts = np.atleast_1d(settings[chosen] or rbm.L2())
+        n_refits = max(part.n_refits for part in parts)
+        table[method]["first fit"] = epochs[-1] / (n_refits + 1) if n_refits else 0
         print(method, chosen, validation, flush=True)
     return table
 
@@ -86,6 +97,8 @@ def draw(epochs: list[int], tables: dict[str, dict[str, Any]]) -> Figure:
                     values = [point["value"] for point in own[split]]
                     label = split if own is row and style != ":" else f"{split}, no regularizer"
                     ax.semilogx(epochs, values, style, color=colour, ms=2.5, lw=1, label=label)
+            if row["first fit"]:
+                ax.axvspan(epochs[0], row["first fit"], color="0.93")
             ax.set_title(f"{method}\n{row['chosen']}", size=9)
         panel.suptitle(name)
         axes[-1, 1].set_xlabel("Epoch")

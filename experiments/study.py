@@ -36,12 +36,17 @@ class Study:
     def quick(self) -> bool:
         return self.size == "quick"
 
+    @property
+    def cache(self) -> Path:
+        """The folder from which a stopped experiment resumes."""
+        return self.folder / "cache"
+
     def cached(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """`function`, run once for each set of arguments, so that a stopped experiment resumes.
+        """`function`, run once for each set of arguments.
 
         An edit to the function itself runs it again. After any other edit, delete the cache.
         """
-        return joblib.Memory(self.folder / "cache", verbose=0).cache(function)
+        return joblib.Memory(self.cache, verbose=0).cache(function)
 
     def report(self, name: str, numbers: dict[str, Any], figure: Figure) -> None:
         """Write NAME.json and NAME.png."""

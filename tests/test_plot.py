@@ -31,6 +31,11 @@ def test_each_point_lies_in_a_region_of_its_own_colour(ax):
     assert (points[0] != points[-1]).any()
 
 
+def test_an_estimator_stands_for_its_result(ax):
+    plot.clusters(X, jaxunsup.estimators.KernelKMeans(2).fit(X), ax=ax)
+    assert_array_equal(ax.images[0].get_array()[0, 0], ax.collections[0].get_facecolor()[0])
+
+
 def test_bare_labels_of_any_kind_give_no_regions(ax):
     plot.clusters(X, [*"aaabbc"], ax=ax)
     assert (len(ax.images), len(np.unique(ax.collections[0].get_facecolor(), axis=0))) == (0, 3)

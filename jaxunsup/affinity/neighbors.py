@@ -84,7 +84,8 @@ def from_neighbors(
         if not weights.any():
             raise ValueError("x has only rows of zeros, which have no direction; use 'euclidean'.")
     # Multiples of a row have one direction, but for rounding.
-    same = prints if metric == "euclidean" else fingerprints(_embed(rows, metric).astype("f4"))
+    embedded = _embed(rows, metric)
+    same = prints if metric == "euclidean" else fingerprints(embedded.astype("f4"))
     distinct = distinct_rows(weights, same)
     n = len(distinct.first)
     k = min(n_neighbors, n - 1)
@@ -93,7 +94,7 @@ def from_neighbors(
         # With near points in near rows, all later work reads memory in order.
         tree = KDTree(densify(rows[distinct.first]), leafsize=256, balanced_tree=False)
         distinct = distinct.reorder(tree.indices)
-    points = _embed(rows[distinct.first], metric)
+    points = embedded[distinct.first]
     graph, widths = _graph(_without_self(nearest(points, points, k + 1)), distinct)
     source = Neighbors(distinct.weights, widths, pack(points), max(k, 1), metric)
     return prepare_graph(graph.astype(float_type(rows)), source, distinct, rows, prints)

@@ -26,4 +26,5 @@ def padded_size(n: int) -> int:
 
 def pad_rows(array: np.ndarray, size: int) -> np.ndarray:
     """Append rows of zeros, on the host, where a new shape compiles nothing."""
-    return np.pad(array, [(0, size - len(array))] + [(0, 0)] * (array.ndim - 1))
+    array = np.asarray(array)
+    return np.concatenate([array, np.zeros((size - len(array), *array.shape[1:]), array.dtype)])

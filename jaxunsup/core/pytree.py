@@ -52,6 +52,6 @@ def brief(value: Any) -> str:
         return f"{value.dtype}{list(value.shape)}"
     try:
         number = value.item() if hasattr(value, "item") else value
-    except TypeError:  # A tracer or a key.
+    except (TypeError, NotImplementedError):  # A tracer or a key.
         return str(value)
     return f"{number:.6g}" if isinstance(number, float) else repr(number)

@@ -25,9 +25,11 @@ def overall(statuses: Sequence[Any]) -> Any:
 
 
 def ending(status: Any, history: dict[str, Any]) -> list[str]:
-    """To print: how a run ended, with its last record; or how many of several ended each way."""
+    """To print: how a run ended, and its last record; or how many of several ended each way."""
     if np.ndim(status):
         counts = zip(*np.unique(status, return_counts=True), strict=True)
         return [f"{count} {Status(code).name.lower()}" for code, count in counts]
-    shown = (name for name in history if name not in ("stage", "validation_error"))
+    shown = [name for name in history if name not in ("stage", "validation_error")]
+    if status == Status.STOPPED:  # Its model is from before the last record.
+        return [f"stopped early at epoch {brief(history['epoch'][-1])}"]
     return [Status(int(status)).name.lower(), *(f"{n}={brief(history[n][-1])}" for n in shown)]

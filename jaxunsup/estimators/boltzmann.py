@@ -9,30 +9,42 @@ import numpy as np
 import optax
 from scipy import sparse
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
 from jaxunsup import deep, rbm
 from jaxunsup.core.checks import as_count, as_number
-from jaxunsup.estimators.base import Estimator
+from jaxunsup.estimators.base import Estimator, all_or_nothing
 from jaxunsup.rbm import streaming
-from jaxunsup.rbm.settings import as_units, rmsprop
+from jaxunsup.rbm.inputs import in_blocks
+from jaxunsup.rbm.regularizers import members
+from jaxunsup.rbm.settings import as_units
+
+_AS_SCIKIT_LEARN = {"optimizer": optax.sgd, "batch_size": 10, "decay": 0.1}
 
 
 class _Scaled(Estimator):
     """Brings data into [0, 1] for Bernoulli units. `range_` is what is mapped there, or None."""
+
+    range_: Any
 
     def _learn_range(self, X: Any, visible: Any) -> None:
         self.range_ = None
         if isinstance(as_units(visible), rbm.Bernoulli):
             self.range_ = 0.0, 1.0
             if not _is_unit(X):
-                low = 0.0 if sparse.issparse(X) else min(float(X.min()), 0.0)
-                self.range_ = low, max(float(X.max()), low + 1)
+                low, high = float(X.min()), float(X.max())
+                if low < 0 and sparse.issparse(X):
+                    raise ValueError(
+                        f"X is sparse and goes down to {low:g}, so scaling it to [0, 1] would make "
+                        'it dense; use visible="gaussian", or pass a dense array.'
+                    )
+                self.range_ = low, high if high > low else low + 1
                 warnings.warn(
                     f"X runs from {X.min():g} to {X.max():g}, so it is scaled to [0, 1] for "
                     'Bernoulli units; scale it yourself, or use visible="gaussian".',
-                    stacklevel=3,
+                    stacklevel=4,
                 )
 
     def _scaled(self, X: Any) -> Any:
@@ -51,6 +63,11 @@ def _is_unit(X: Any) -> bool:
     return bool(X.min() >= -1e-6 and X.max() <= 1 + 1e-6)
 
 
+@jax.jit
+def _gibbs_step(seed: Any, model: rbm.RBM, v: Any) -> jax.Array:
+    return rbm.gibbs_chain(jax.random.key(seed), model, v) > 0
+
+
 def _is_bernoulli(estimator: "RBM") -> bool:
     return estimator.visible == "bernoulli" or isinstance(estimator.visible, rbm.Bernoulli)
 
@@ -66,7 +83,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Scaled):
         learning_rate: None suits the data. A number is a rate of SGD, as in scikit-learn, unless
             there is an `optimizer`.
         optimizer: a function of the learning rate, such as `optax.adam`.
-        batch_size: the rows of an update.
+        batch_size: the rows of an update. None is 100, or 10 under that SGD, as in scikit-learn.
         n_iter: the number of epochs. None gives a budget that suits the data.
         sampler: the negative phase. None picks one.
         random_state: None, a seed or a `RandomState`.
@@ -92,7 +109,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Scaled):
         regularizer: Any = None,
         learning_rate: Any = None,
         optimizer: Any = None,
-        batch_size: Any = 100,
+        batch_size: Any = None,
         n_iter: Any = None,
         sampler: Any = None,
         random_state: Any = None,
@@ -109,6 +126,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Scaled):
         self.random_state = random_state
         self.verbose = verbose
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> "RBM":
         """Train a new model on the rows of X."""
         X = self._checked(X, reset=True)
@@ -119,6 +137,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Scaled):
         self.model_, self._stream = trained.model, None
         return self
 
+    @all_or_nothing
     def partial_fit(self, X: Any, y: Any = None) -> "RBM":
         """Go on training at a constant rate, with one update for each `batch_size` rows, in order.
 
@@ -129,8 +148,10 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Scaled):
         X = self._checked(X, reset=start is None)
         if start is None:
             self._learn_range(X, self.visible)
-        stream = stream or streaming.Stream(self._key(), start)
         settings = rbm.Settings.checked(**self._settings)
+        if start is None and any(part.n_refits for part in members(self.regularizer)):
+            raise ValueError("This regularizer needs a first fit; call fit before partial_fit.")
+        stream = stream or streaming.Stream(self._key(), start, settings)
         self._stream = streaming.feed(stream, self._scaled(X), self._width, self.visible, settings)
         self.model_ = self._stream.model
         return self
@@ -157,9 +178,14 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Scaled):
         if np.ndim(v) == 1:
             return self.gibbs([v])[0]
         v = self._scaled(self._checked(v))
-        self._gibbs_key, key = jax.random.split(vars(self).get("_gibbs_key", self._key()))
-        rows = v.toarray() if sparse.issparse(v) else v
-        return np.array(rbm.gibbs_chain(key, self.model_, rows, 1), bool)
+        if not hasattr(self, "random_state_"):
+            self.random_state_ = check_random_state(self.random_state)
+
+        def step(rows: np.ndarray) -> jax.Array:
+            return _gibbs_step(self.random_state_.randint(2**31 - 1), self.model_, rows)
+
+        bits = np.array(in_blocks(step, v, self.model_, max(self.model_.weights.shape)))
+        return bits if self.range_ == (0, 1) else np.where(bits, *self.range_[::-1])
 
     @property
     def components_(self) -> np.ndarray:
@@ -183,12 +209,13 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Scaled):
 
     @property
     def _settings(self) -> dict[str, Any]:
-        names = "regularizer", "learning_rate", "batch_size", "sampler"
-        optimizer = self.optimizer or (rmsprop if self.learning_rate is None else optax.sgd)
-        return {name: getattr(self, name) for name in names} | {"optimizer": optimizer}
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "model_")
+        names = "regularizer", "learning_rate", "optimizer", "batch_size", "sampler"
+        given = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        return (
+            _AS_SCIKIT_LEARN | given
+            if "learning_rate" in given and "optimizer" not in given
+            else given
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -245,6 +272,7 @@ class DBNClassifier(ClassifierMixin, _Scaled):
         self.random_state = random_state
         self.verbose = verbose
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any) -> "DBNClassifier":
         """Pre-train on the rows of X, and fine-tune on their labels y."""
         X, y = self._checked(X, y, reset=True)
@@ -278,6 +306,3 @@ class DBNClassifier(ClassifierMixin, _Scaled):
         """The likeliest label of each row."""
         chances = self.predict_proba(X)
         return self.classes_[chances.argmax(1)]
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "classifier_")

@@ -4,13 +4,17 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClusterMixin
-from sklearn.metrics.pairwise import PAIRWISE_KERNEL_FUNCTIONS, pairwise_kernels
+from sklearn.metrics.pairwise import (
+    PAIRWISE_KERNEL_FUNCTIONS,
+    euclidean_distances,
+    pairwise_kernels,
+)
 from sklearn.utils import check_symmetric
-from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from jaxunsup import affinity, ncut
-from jaxunsup.core.checks import as_count, as_number, as_weights, check_option
-from jaxunsup.estimators.base import Estimator
+from jaxunsup.affinity.tables import spread
+from jaxunsup.core.checks import as_count, as_number, as_weights, check_host_memory, check_option
+from jaxunsup.estimators.base import Estimator, all_or_nothing
 
 
 class _Clusterer(ClusterMixin, Estimator):
@@ -22,22 +26,30 @@ class _Clusterer(ClusterMixin, Estimator):
     """The name of the parameter that holds the kernel."""
 
     def _build(self, X: Any, kernel: Any, gamma: Any, sample_weight: Any = None) -> Any:
-        self._rows = None
-        if kernel == "rbf":
-            kernel = affinity.Gaussian((2 * as_number("gamma", gamma, above=True)) ** -0.5)
+        self._rows, self._gamma = None, gamma
         if isinstance(kernel, affinity.Kernel):
             return affinity.from_kernel(X, kernel, sample_weight=sample_weight)
+        if kernel == "rbf":
+            sigma = (2 * as_number("gamma", gamma, above=True)) ** -0.5
+            try:
+                return affinity.from_kernel(
+                    X, affinity.Gaussian(sigma), sample_weight=sample_weight
+                )
+            except ValueError as error:
+                raise ValueError(f"{error} Here gamma = 1 / (2 sigma^2) = {gamma:g}.") from None
         if kernel != "precomputed":
             self._rows = X.copy()
-        matrix = check_symmetric(self._for_predict(X), tol=1e-5)
+        matrix = check_symmetric(self._affinities(X), tol=1e-5)
         return affinity.from_matrix(matrix, symmetrize=True, sample_weight=sample_weight)
 
-    def _for_predict(self, X: Any) -> Any:
+    def _affinities(self, X: Any) -> Any:
         """The rows, or their affinities to the training rows under a kernel of scikit-learn's."""
         if self._rows is None:
             return X
+        n_bytes = 3 * X.dtype.itemsize * X.shape[0] * self._rows.shape[0]
+        check_host_memory("This kernel's matrix", n_bytes, 'use "rbf", or fewer rows')
         kernel = getattr(self, self._option)
-        options = {} if self.gamma is None or callable(kernel) else {"gamma": self.gamma}
+        options = {} if self._gamma is None or callable(kernel) else {"gamma": self._gamma}
         options |= self.kernel_params or {}
         return pairwise_kernels(X, self._rows, kernel, filter_params=True, **options)
 
@@ -100,6 +112,7 @@ class NormalizedCut(_Clusterer):
         self.random_state = random_state
         self.verbose = verbose
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> "NormalizedCut":
         """Cluster the rows of X, or the nodes of a precomputed affinity."""
         X, kernel = self._checked(X, reset=True), self._check_kernel("auto", "nearest_neighbors")
@@ -117,7 +130,7 @@ class NormalizedCut(_Clusterer):
     def predict(self, X: Any) -> np.ndarray:
         """The cluster of each new row. For "precomputed", X holds affinities to the old rows."""
         X = self._checked(X)
-        return np.asarray(ncut.predict(self.result_, self._for_predict(X)))
+        return np.asarray(ncut.predict(self.result_, self._affinities(X)))
 
 
 class KernelKMeans(_Clusterer):
@@ -125,9 +138,10 @@ class KernelKMeans(_Clusterer):
 
     Args:
         n_clusters: the number of clusters.
-        kernel: "rbf", "precomputed", an `affinity.Kernel`, or any other non-negative `metric` of
+        kernel: "rbf", "precomputed", an `affinity.Kernel`, or any other `metric` of
             `pairwise_kernels`.
-        gamma: in the kernel exp(-gamma |x - y|^2). None is 1 over the data's total variance.
+        gamma: in the kernel exp(-gamma |x - y|^2). None is about 1 over the median squared
+            distance between rows.
         kernel_params: further arguments of `pairwise_kernels`.
         n_init: the restarts from k-means++, of which the best is kept.
         max_iter: the most steps of a restart.
@@ -164,11 +178,14 @@ class KernelKMeans(_Clusterer):
         self.max_iter = max_iter
         self.random_state = random_state
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "KernelKMeans":
         """Cluster the rows of X, or those of a precomputed kernel."""
         X, kernel, gamma = self._checked(X, reset=True), self._check_kernel(), self.gamma
         if gamma is None and kernel == "rbf":
-            gamma = 1 / (_total_variance(X, as_weights(sample_weight, X.shape[0])) or 1)
+            present = np.flatnonzero(as_weights(sample_weight, X.shape[0]))
+            rows = X[present[spread(len(present), 500)]].astype(float)
+            gamma = 1 / _typical_squared_distance(rows, as_count("n_clusters", self.n_clusters))
         aff = self._build(X, kernel, gamma, sample_weight)
         counts = as_count("n_init", self.n_init), as_count("max_iter", self.max_iter)
         self.result_ = ncut.kmeans.fit(self._key(), aff, self.n_clusters, *counts)
@@ -179,10 +196,22 @@ class KernelKMeans(_Clusterer):
     def predict(self, X: Any) -> np.ndarray:
         """The nearest centre to each new row. For "precomputed", X holds the kernel's values."""
         X = self._checked(X)
-        return ncut.kmeans.predict(self.result_, self._for_predict(X))
+        return ncut.kmeans.predict(self.result_, self._affinities(X))
+
+    def _affinities(self, X: Any) -> Any:
+        """A constant added to a kernel changes no distance, and leaves no negative value."""
+        values = super()._affinities(X)
+        is_matrix = self._rows is not None or self.kernel == "precomputed"
+        if is_matrix and isinstance(values, np.ndarray) and values.min() < 0:
+            return values - values.min()
+        return values
 
 
-def _total_variance(X: Any, weights: np.ndarray) -> float:
-    if not isinstance(X, np.ndarray):
-        return float(mean_variance_axis(X, 0, weights.astype(X.dtype))[1].sum())
-    return float(np.average((X - np.average(X, 0, weights)) ** 2, 0, weights).sum())
+def _typical_squared_distance(X: Any, n_clusters: int) -> float:
+    """The median, unless clusters are so far apart that float32 could not see inside them."""
+    squared = euclidean_distances(
+        X - np.median(X, 0) if isinstance(X, np.ndarray) else X, squared=True
+    )
+    if not (squared := squared[squared > 0]).size:
+        return 1.0
+    return min(np.median(squared), 100 * np.quantile(squared, 0.5 / n_clusters))

@@ -9,6 +9,7 @@ from jaxunsup.affinity import Affinity
 from jaxunsup.core.checks import check_option
 from jaxunsup.core.padding import SMALL
 from jaxunsup.core.pytree import Pytree
+from jaxunsup.ncut.objective import check_n_clusters
 
 
 class Budget(Pytree):
@@ -48,8 +49,7 @@ EFFORTS = {
 def budget(aff: Affinity, n_clusters: int, effort: str = "default") -> Budget:
     """The effort's budget, less for a costly operator, whose smooth objective also needs less."""
     check_option("effort", effort, EFFORTS)
-    if not 1 <= n_clusters <= aff.size:
-        raise ValueError(f"n_clusters must be from 1 to the {aff.size} rows, got {n_clusters}.")
+    check_n_clusters(n_clusters, aff)
     lanes, coarse_rounds, restarts, products, annealing_rounds, descent_rounds = EFFORTS[effort]
     capacity = min(4 * math.ceil(max(n_clusters, 8) / 4), aff.size)
     n_groups = min(32 * math.ceil(max(6 * capacity, 64) / 32), aff.size + capacity)

@@ -25,6 +25,7 @@ class KMeans(Pytree):
         labels: the cluster of each row.
         inertia: the weighted sum of squared distances to the centres, in feature space.
         n_steps: the steps that the restart took.
+        converged: whether the last of them changed no label.
         source: the training points.
         centers: each centre's coefficients on the points' weighted features, (points, clusters).
         norms: each centre's squared norm.
@@ -33,12 +34,13 @@ class KMeans(Pytree):
     labels: Any
     inertia: Any
     n_steps: Any
+    converged: Any
     source: Source
     centers: Any
     norms: Any
 
     def _summary(self) -> list[str]:
-        return [*self._named("inertia", "n_steps"), sizes(self.labels)]
+        return [*self._named("inertia", "converged"), sizes(self.labels)]
 
 
 def fit(
@@ -67,7 +69,13 @@ def fit(
     norms = (found.associations / found.volumes**2)[order] * aff.scale / unit**2
     inertia = max(float(run.objective), 0.0) * float(aff.scale / unit)
     result = KMeans(
-        labels, inertia, int(run.n_steps), source, centers.astype(core.degrees.dtype), norms
+        labels,
+        inertia,
+        int(run.n_steps),
+        bool(run.converged),
+        source,
+        centers.astype(core.degrees.dtype),
+        norms,
     )
     labels[present] = numbers
     if aff.aside is not None and not present.all():

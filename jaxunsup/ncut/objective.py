@@ -61,6 +61,12 @@ def cut_ratios(cuts: Float[Array, " m"], volumes: Float[Array, " m"]) -> Float[A
     return jnp.where(volumes > 0, jnp.maximum(cuts, 0) / jnp.where(volumes > 0, volumes, 1), 1)
 
 
+def check_n_clusters(n_clusters: int, aff: Affinity) -> None:
+    """Refuse more clusters than rows."""
+    if not 1 <= n_clusters <= aff.size:
+        raise ValueError(f"n_clusters must be from 1 to the {aff.size} rows, got {n_clusters}.")
+
+
 def check_labels(name: str, labels: Any, aff: Affinity) -> Int[Array, " n"]:
     """One integer for each row of the affinity."""
     array = (

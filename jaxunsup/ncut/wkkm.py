@@ -20,7 +20,7 @@ from jaxunsup.affinity import Affinity
 from jaxunsup.core.checks import check_option
 from jaxunsup.core.devices import whole
 from jaxunsup.core.pytree import Pytree
-from jaxunsup.ncut.objective import check_labels, cut_ratios
+from jaxunsup.ncut.objective import check_labels, check_n_clusters, cut_ratios
 from jaxunsup.ncut.primitives import stream, uniform
 
 
@@ -133,8 +133,7 @@ def run(
     >>> print(f"{runs.ncut.min():.3f}")
     0.006
     """
-    if not 1 <= n_clusters <= aff.size:
-        raise ValueError(f"n_clusters must be from 1 to the {aff.size} rows, got {n_clusters}.")
+    check_n_clusters(n_clusters, aff)
     if isinstance(init, str):
         init = start(key, aff, n_clusters, init, weights)
     return _iterate(aff, check_labels("init", init, aff), n_clusters, max_steps, weights)

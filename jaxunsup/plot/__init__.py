@@ -1,4 +1,7 @@
-"""Pictures of results. Each function draws on the axes `ax`, or on new ones, and returns them."""
+"""Pictures of results. Each function draws on the axes `ax`, or on new ones, and returns them.
+
+A fitted estimator stands for its result.
+"""
 
 from jaxunsup.core.extras import needs
 

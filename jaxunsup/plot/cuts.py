@@ -13,6 +13,7 @@ from jaxunsup.affinity.distinct import first_seen
 from jaxunsup.affinity.neighbors import Neighbors
 from jaxunsup.affinity.sources import HostPoints, Points
 from jaxunsup.core.checks import as_array
+from jaxunsup.plot.results import unwrapped
 
 _GRID = 200
 
@@ -20,9 +21,10 @@ _GRID = 200
 def clusters(x: Any, result: Any, *, ax: Axes | None = None) -> Axes:
     """Points x (n, 2), coloured by cluster, over the regions that `predict` gives each cluster.
 
-    `result` comes from `ncut.fit`, `ncut.predictor` or `ncut.spectral.cluster`. Bare labels, and
-    the results of other functions, give no regions; use those to draw on an embedding of the data.
+    `result` comes from a `fit`, `ncut.predictor` or `ncut.spectral.cluster`. Bare labels, and the
+    results of other functions, give no regions; use those to draw on an embedding of the data.
     """
+    result = unwrapped(result)
     x, labels = as_array("x", x, 2), np.asarray(getattr(result, "labels", result))
     if x.shape[1] != 2 or labels.shape != x.shape[:1]:
         raise ValueError(
@@ -32,7 +34,7 @@ def clusters(x: Any, result: Any, *, ax: Axes | None = None) -> Axes:
     ax = ax or plt.subplots()[1]
     if not (predict := _rule(result)):
         labels = np.unique(labels, return_inverse=True)[1]
-    colors = _colors(labels.max() + 1)
+    colors = _colors(labels)
     ax.scatter(x[:, 0], x[:, 1], c=colors[labels], s=np.clip(4000 / len(x), 1, 20), linewidths=0)
     if predict:
         extent = *ax.get_xlim(), *ax.get_ylim()
@@ -61,7 +63,7 @@ def segments(image: Any, result: Any, *, ax: Axes | None = None) -> Axes:
     labels = first_seen(labels.ravel())[1].reshape(labels.shape)
     grey = (pixels[..., :-1] if pixels.shape[2] in (2, 4) else pixels).mean(2, keepdims=True)
     grey = (grey - grey.min()) / (np.ptp(grey) or 1)
-    shown = 0.55 * grey + 0.45 * _colors(labels.max() + 1)[labels, :3]
+    shown = 0.55 * grey + 0.45 * _colors(labels)[labels, :3]
     shown[ndimage.morphological_gradient(labels, size=2 + max(labels.shape) // 400) > 0] = 1
     ax = ax or plt.subplots()[1]
     ax.imshow(shown, extent=extent)
@@ -74,13 +76,16 @@ def _rule(result: Any) -> Any:
     predict: Any
     if isinstance(result, ncut.spectral.Clustering):
         source, predict = result.embedding.source, ncut.spectral.predict
+    elif isinstance(result, ncut.kmeans.KMeans):
+        source, predict = result.source, ncut.kmeans.predict
     else:
         fitted = getattr(result, "predictor", result)
         source, predict = getattr(fitted, "source", None), ncut.predict
     return predict if isinstance(source, Points | HostPoints | Neighbors) else None
 
 
-def _colors(count: int) -> np.ndarray:
+def _colors(labels: np.ndarray) -> np.ndarray:
+    count = labels.max() + 1
     if count <= 10:
         return to_rgba_array([f"C{number}" for number in range(count)])
     # Steps of the golden ratio keep neighbouring labels far apart in hue.

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from jaxunsup.core.checks import check_option
 from jaxunsup.core.sweeps import Sweep
+from jaxunsup.plot.results import unwrapped
 
 _LABELLED_CELLS = 100
 
@@ -19,6 +20,10 @@ def history(result: Any, name: str | None = None, *, ax: Axes | None = None, **s
     "reconstruction_error". A DBN has a curve for each layer, a vmapped result has one for each run,
     and a dotted line marks each new stage. `style` goes to `ax.plot`, as in `label="Dropout"`.
     """
+    if not hasattr(result := unwrapped(result), "history"):
+        raise TypeError(
+            f"{type(result).__name__} has no history; pass the whole result of rbm.fit."
+        )
     layers = result.history if isinstance(result.history, tuple) else (result.history,)
     usual = "validation", "loss", "reconstruction_error"
     name = name or next((name for name in usual if name in layers[0]), usual[-1])
@@ -42,7 +47,7 @@ def restarts(result: Any, *, ax: Axes | None = None, **style: Any) -> Axes:
     `result` is a cut, a vmapped `wkkm.run`, a sweep, which has a curve for each grid point, or the
     scores themselves, where lower is better. `style` goes to `ax.plot`.
     """
-    name, sign = "Score", 1
+    result, name, sign = unwrapped(result), "Score", 1
     labels: list[Any] = [None]
     scores: Any
     if isinstance(result, Sweep):

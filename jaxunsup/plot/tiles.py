@@ -8,8 +8,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxunsup.core.checks import as_array, as_count
+from jaxunsup.affinity.tables import densify
+from jaxunsup.core.checks import as_count, as_rows
 from jaxunsup.deep.stack import Stack, as_stack
+from jaxunsup.plot.results import unwrapped
 from jaxunsup.rbm import apply_mask
 
 
@@ -21,7 +23,8 @@ def filters(
     Red is positive and blue negative, and each tile has its own scale. `shape` is a tile's (height,
     width), by default a square. At a greater `depth`, the weights are multiplied down to the data.
     """
-    layers = as_stack("model", model, Stack).layers
+    model = unwrapped(model)
+    layers = as_stack("model", getattr(model, "model", model), Stack).layers
     if as_count("depth", depth) > len(layers):
         raise ValueError(f"depth is {depth}; use 1 to {len(layers)}, the number of layers.")
     weights = reduce(np.matmul, (np.asarray(apply_mask(own).weights) for own in layers[:depth])).T
@@ -32,7 +35,7 @@ def filters(
 
 def samples(rows: Any, shape: Any = None, *, limit: int = 100, ax: Axes | None = None) -> Axes:
     """The first `limit` rows of data or of samples, as tiles of `shape`, by default a square."""
-    rows = as_array("rows", rows, 2)[: as_count("limit", limit)]
+    rows = densify(as_rows("rows", rows)[: as_count("limit", limit)])
     return _show(rows, shape, ax, cmap="gray_r")
 
 

@@ -1,5 +1,6 @@
 """The host side of the front doors: check what a user passes, and put it on the device."""
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -24,12 +25,17 @@ from jaxunsup.rbm.settings import as_units
 from jaxunsup.rbm.units import Units
 
 _BLOCK_ENTRIES = 2**22
+_FEW_ROWS = 8
+_CHECKED: weakref.WeakValueDictionary[int, jax.Array] = weakref.WeakValueDictionary()
+"""Parameters on the device that are known to be finite, by id. They cannot change."""
+_probe = jax.jit(lambda: 0)
+"""Inside `jit`, even this gives a tracer."""
 
 
 def is_traced(*values: Any) -> bool:
     """Whether a transformation such as `jit` or `vmap` is at work, so that values are unknown."""
     leaves = [leaf for value in values for leaf in _leaves(value)]
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in (*leaves, jax.device_put(0)))
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in (*leaves, _probe()))
 
 
 def _leaves(value: Any) -> list[Any]:
@@ -51,17 +57,33 @@ def as_model(name: str, model: Any) -> RBM:
     if not isinstance(model, RBM):
         hint = "its .model" if hasattr(model, "model") else "one from rbm.fit(...).model"
         raise TypeError(f"{name} must be an rbm.RBM, got a {type(model).__name__}; pass {hint}.")
-    weights = as_array(f"{name}.weights", model.weights, 2)
+    weights = _parameter(f"{name}.weights", model.weights, 2)
     arrays = {"weights": weights}
     for field, size in zip(("visible_bias", "hidden_bias"), weights.shape, strict=True):
-        arrays[field] = as_array(f"{name}.{field}", getattr(model, field), 1)
+        arrays[field] = _parameter(f"{name}.{field}", getattr(model, field), 1)
         if len(arrays[field]) != size:
             raise ValueError(
                 f"{name}.{field} has {len(arrays[field])} entries, but the weights have shape "
                 f"{weights.shape}; give them as (n_visible, n_hidden)."
             )
     dtype = float_type(weights)
-    return model.replace(**jax.device_put({k: np.asarray(a, dtype) for k, a in arrays.items()}))
+    moved = {
+        field: jax.device_put(np.asarray(array, dtype))
+        for field, array in arrays.items()
+        if not (isinstance(array, jax.Array) and array.dtype == dtype)
+    }
+    return model.replace(**moved) if moved else model
+
+
+def _parameter(name: str, value: Any, rank: int) -> Any:
+    """A checked array. One on the device is read only once, however many calls it serves."""
+    if _CHECKED.get(id(value)) is value and value is not None and value.ndim == rank:
+        return value
+    array = as_array(name, value, rank)
+    if not isinstance(value, jax.Array) or value.weak_type or value.committed:
+        return array
+    _CHECKED[id(value)] = value
+    return value
 
 
 def rows_for(name: str, x: Any, model: RBM) -> Rows:
@@ -164,13 +186,20 @@ def in_blocks(function: Callable[[Any], jax.Array], v: Any, model: RBM, width: i
             return jax.device_put(np.asarray(in_blocks(function, v[None], model, width))[0])
     rows = rows_for("v", v, model)
     n_rows = rows.shape[0]
-    size = min(padded_size(n_rows), 1024 if 1024 * width <= _BLOCK_ENTRIES else 64)
+    most, dtype = 1024 if 1024 * width <= _BLOCK_ENTRIES else 64, model.dtype
+    size = _FEW_ROWS if n_rows <= _FEW_ROWS else min(padded_size(n_rows), most)
 
-    def block(first: int) -> np.ndarray:
+    def block(first: int) -> jax.Array:
         part: Any = rows[first : first + size]
-        part = np.asarray(part.toarray() if sparse.issparse(part) else part, model.dtype)
-        return np.asarray(function(pad_rows(part, size)))[: len(part)]
+        part = np.asarray(part.toarray() if sparse.issparse(part) else part, dtype)
+        return function(part if len(part) == size else pad_rows(part, size))
 
-    head = block(0)
-    check_memory("The result", 2 * n_rows * head[:1].nbytes, "pass fewer rows at a time")
-    return jax.device_put(np.concatenate([head, *map(block, range(size, n_rows, size))]))
+    pending = block(0)
+    if n_rows <= size:
+        return jax.device_put(np.asarray(pending)[:n_rows])
+    check_memory("The result", 2 * n_rows * pending.nbytes / size, "pass fewer rows at a time")
+    result = np.empty((n_rows, *pending.shape[1:]), pending.dtype)
+    for first in range(0, n_rows, size):  # The device works on one block while the host copies.
+        done, pending = pending, block(first + size) if first + size < n_rows else pending
+        result[first : first + size] = np.asarray(done)[: n_rows - first]
+    return jax.device_put(result)

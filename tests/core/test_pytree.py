@@ -17,9 +17,9 @@ def test_arrays_print_as_shapes():
 def test_results_print_a_short_summary():
     model = rbm.RBM(np.ones((6, 4)), np.zeros(6), np.zeros(4), keep=rbm.Keep(hidden=0.5))
     history = {"epoch": np.arange(1.0, 4), "stage": np.zeros(3), "validation": -np.ones(3) / 3}
-    trained = rbm.Trained(deep.DBN((model,)), (history,), Status.STOPPED, None, None)
+    trained = rbm.Trained(deep.DBN((model,)), (history,), Status.FINISHED, None, None)
     assert repr(trained) == (
-        "Trained(DBN(6 Bernoulli, 4 hidden), stopped, epoch=3, validation=-0.333333)"
+        "Trained(DBN(6 Bernoulli, 4 hidden), finished, epoch=3, validation=-0.333333)"
     )
     pruned = model.replace(support=np.eye(6, 4) == 0)
     assert repr(pruned) == "RBM(6 Bernoulli, 4 hidden, Keep(hidden=0.5), 17% pruned)"
@@ -34,3 +34,4 @@ def test_placeholders_and_tracers_print():
     jax.eval_shape(lambda *parts: seen.extend(map(repr, parts)), model, Gaussian(1.0))
     assert seen[0] == "RBM(6 Bernoulli, 4 hidden)"
     assert seen[1].startswith("Gaussian(sigma=")
+    assert "key<fry>" in repr(Gaussian(jax.random.key(0)))

@@ -46,18 +46,30 @@ def test_the_attributes_are_those_of_scikit_learn():
 
 
 def test_a_script_for_scikit_learn_does_no_worse():
-    options = {"n_components": 8, "learning_rate": 0.06, "batch_size": 10, "n_iter": 10}
+    options = {"n_components": 8, "learning_rate": 0.06, "n_iter": 10}
     peer = BernoulliRBM(**options, random_state=0).fit(BITS)
     theirs = rbm.RBM(peer.components_.T, peer.intercept_visible_, peer.intercept_hidden_)
     score = RBM(**options, random_state=0).fit(BITS).score(BITS)
     assert score > rbm.log_likelihood(0, theirs, BITS).value
 
 
-@pytest.mark.parametrize("coded", [255 * BITS, 2 * BITS - 1, sparse.csr_array(255 * BITS)])
+@pytest.mark.parametrize(
+    "coded", [255 * BITS, 2 * BITS - 1, BITS + 100, sparse.csr_array(255 * BITS)]
+)
 def test_other_codings_of_bits_are_scaled_with_a_warning(coded):
     with pytest.warns(UserWarning, match=r"scaled to \[0, 1\]"):
         fitted = small().fit(coded)
     assert_allclose(fitted.transform(coded), small().fit_transform(BITS), atol=1e-4)
+    assert np.unique(fitted.gibbs(coded)).tolist() == [coded.min(), coded.max()]
+
+
+@pytest.mark.filterwarnings("ignore:X runs from")
+def test_a_refit_that_fails_changes_nothing():
+    fitted = small().fit(BITS)
+    before = fitted.transform(BITS)
+    with pytest.raises(ValueError, match="learning_rate"):
+        fitted.set_params(learning_rate=-1).fit(255 * BITS[:, :9])
+    assert_array_equal(fitted.transform(BITS), before)
 
 
 def test_rows_on_another_scale_than_at_fit_get_a_warning():
@@ -91,6 +103,19 @@ def test_partial_fit_goes_on_from_fit():
     for _ in range(20):
         fitted.partial_fit(BITS)
     assert fitted.score(BITS) > before + 0.5
+
+
+def test_gaussian_partial_fit_does_not_depend_on_the_units():
+    def features(x):
+        return small(visible="gaussian").partial_fit(x[:20]).partial_fit(x[20:]).transform(x)
+
+    assert_allclose(features(PIXELS * 1024), features(PIXELS), atol=1e-3)
+
+
+def test_new_parameters_take_effect_in_the_next_partial_fit():
+    fitted = small().partial_fit(BITS)
+    fitted.set_params(learning_rate=0.05, regularizer=rbm.Pruning()).partial_fit(BITS)
+    assert np.mean(fitted.components_ == 0) == 0.5
 
 
 def test_a_diverging_call_of_partial_fit_changes_nothing():

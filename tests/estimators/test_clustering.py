@@ -42,6 +42,7 @@ def ncut_of(matrix, labels):
     [
         ({"gamma": 0.3}, rbf_kernel),
         ({"affinity": "laplacian", "gamma": 0.3}, laplacian_kernel),
+        ({"affinity": "laplacian"}, lambda x, gamma: laplacian_kernel(x, gamma=1)),
         ({"affinity": affinity.Gaussian(0.6**-0.5)}, rbf_kernel),
         (
             {
@@ -80,8 +81,8 @@ def test_a_grid_search_over_a_pipeline_finds_the_rings():
 
 @pytest.mark.parametrize("kernel", ["linear", "precomputed"])
 def test_under_a_linear_kernel_it_is_weighted_k_means(kernel):
-    x, weights = np.vstack([BLOBS, BLOBS[:9]]), 5.0 * (np.arange(69) % 4)
-    new = np.random.default_rng(0).uniform(1, 11, (200, 2))
+    x, weights = np.vstack([BLOBS, BLOBS[:9]]) - 6, 5.0 * (np.arange(69) % 4)
+    new = np.random.default_rng(0).uniform(-5, 5, (200, 2))
     truth = KMeans(3, n_init=10, random_state=0).fit(x, sample_weight=weights)
     seen, unseen = (x, new) if kernel == "linear" else (x @ x.T, new @ x.T)
     fitted = KernelKMeans(3, kernel=kernel, random_state=0).fit(seen, sample_weight=weights)
@@ -90,8 +91,10 @@ def test_under_a_linear_kernel_it_is_weighted_k_means(kernel):
     assert adjusted_rand_score(np.append(truth.labels_, truth.predict(new)), ours) == 1
 
 
-def test_the_default_width_follows_the_scale_of_the_data():
-    gram = rbf_kernel(BLOBS, gamma=1 / BLOBS.var(0).sum())
-    inertia = 60 - sum(gram[m == BLOB][:, m == BLOB].sum() / 20 for m in range(3))
-    for x in (BLOBS * 1e4, sparse.csr_array(BLOBS * 1e-4)):
-        assert_allclose(KernelKMeans(3, random_state=0).fit(x).inertia_, inertia, rtol=1e-4)
+@pytest.mark.parametrize("far", [[[1e6, 0]], BLOBS[BLOB == 0] + 3000], ids=["row", "cluster"])
+@pytest.mark.parametrize("coded", [lambda x: 1e4 * x, lambda x: sparse.csr_array(1e-4 * x)])
+def test_the_default_width_ignores_the_scale_and_what_is_far(far, coded):
+    x, truth = coded(np.vstack([BLOBS, far])), np.append(BLOB, [3] * len(far))
+    fitted = KernelKMeans(4, random_state=0).fit(x)
+    assert adjusted_rand_score(truth, fitted.labels_) == 1
+    assert_array_equal(fitted.predict(x), fitted.labels_)
