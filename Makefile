@@ -13,7 +13,7 @@ test: $(VENV)/.dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile \
 		--jaxtyping-packages=jaxunsup,beartype.beartype
 
-# Every experiment at its quick size, and every notebook.
+# Every experiment at its quick size, every notebook, and the README from an installed package.
 examples: export JAX_COMPILATION_CACHE_DIR = $(VENV)/jax-cache
 examples: $(VENV)/.dev
 	$(BIN)/pytest -n auto --maxprocesses 4 tests/examples.py

@@ -1,4 +1,4 @@
-"""Each experiment at its quick size, and each notebook. `make examples` runs these."""
+"""Each experiment at its quick size, each notebook, and the README. `make examples` runs these."""
 
 import json
 import subprocess
@@ -12,6 +12,7 @@ from nbclient import NotebookClient
 from numpy.testing import assert_allclose
 
 from experiments import classification
+from tests.test_docs import PAGES
 
 ROOT = Path(__file__).parent.parent
 
@@ -89,3 +90,21 @@ def test_notebook_runs_and_is_stored_with_its_figures(file, monkeypatch):
     notebook = nbformat.read(file, 4)
     n_stored = n_figures(notebook)
     assert n_figures(NotebookClient(notebook).execute()) == n_stored > 0
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_readme_runs_from_an_install_outside_the_checkout(source, tmp_path, monkeypatch):
+    def pip(command, *arguments):
+        subprocess.run(
+            [sys.executable, "-m", "pip", command, "-q", "--no-deps", *arguments], check=True
+        )
+
+    package = f"git+{ROOT.resolve().as_uri()}"
+    if source == "wheel":
+        pip("wheel", "--wheel-dir", tmp_path, ROOT)
+        (package,) = tmp_path.glob("*.whl")
+    pip("install", "--target", tmp_path / "site", package)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    script = PAGES["README.md"] + "print(jaxunsup.plot.__file__)"
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert printed.splitlines()[-1].startswith(str(tmp_path / "site"))

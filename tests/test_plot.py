@@ -46,7 +46,7 @@ def test_bare_labels_of_any_kind_give_no_regions(ax):
 def test_segments_are_tinted_and_outlined_whatever_their_numbers(ax):
     labels = np.arange(12)[None].repeat(5, 0) > 5
     shown = plot.segments(np.zeros((5, 12), np.uint8), labels, ax=ax).images[0].get_array()
-    assert (shown == 1).all(-1).sum(1).tolist() == [1] * 5
+    assert (shown == 1).all(-1).sum(0).tolist() == [0] * 5 + [5, 5] + [0] * 5
     assert (shown[0, 0] != shown[0, -1]).any()
     assert_array_equal(plot.segments(np.ones((5, 12, 4)), 7 * ~labels).images[0].get_array(), shown)
 
