@@ -1,7 +1,7 @@
 """Negative phases: ways to draw the samples that the gradient contrasts with the data."""
 
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -31,6 +31,9 @@ class Particles(Pytree):
 
 class Sampler(Pytree):
     """A negative phase. A new one defines `draw`, and `start` if it carries states."""
+
+    gain: ClassVar[float] = 1.0
+    """How many times a hidden unit counts in the visible units' field. Centring must know."""
 
     def start(self, h: Array, base_bias: Array) -> Particles:
         """The first particles, given a batch's hidden states and the data's independent model."""

@@ -219,7 +219,8 @@ def _uncentre(change: Parameters, state: State) -> Parameters:
     """A change in those coordinates, as a change of the model's own parameters."""
     weights = gated(change.weights, state.model.keep.weights)
     return change._replace(
-        visible_bias=change.visible_bias - matmul(weights, state.hidden_offset),
+        visible_bias=change.visible_bias
+        - matmul(weights, state.sampler.gain * state.hidden_offset),
         hidden_bias=change.hidden_bias - matmul(state.visible_offset, weights),
     )
 

@@ -11,6 +11,7 @@ from scipy.special import entr, expit
 from jaxunsup import deep, rbm
 from jaxunsup.deep import dbm
 from jaxunsup.deep.dbm.model import fold
+from jaxunsup.deep.dbm.pretraining import DoubledHidden, DoubledVisible
 from tests.deep import stacks
 from tests.rbm import truth
 from tests.rbm.truth import KEY, flat
@@ -214,3 +215,19 @@ MODEL = deep.DBM(stacks.tiny())
 def test_bad_requests_are_refused(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize(("sampler", "copies"), [(DoubledVisible(), 0.5), (DoubledHidden(), 2)])
+def test_a_centred_step_of_pretraining_keeps_the_mean_visible_field(sampler, copies):
+    def weights_only(rate):
+        return optax.stateless(lambda g, _: jax.tree.map(lambda x: -rate * x * (x.ndim == 2), g))
+
+    key, settings = (
+        jax.random.key(0),
+        rbm.Settings(sampler=sampler, optimizer=weights_only, learning_rate=1.0),
+    )
+    old = rbm.init(key, X, 3, settings)
+    new, _ = rbm.step(key, old, X, settings)
+    shift = copies * (new.model.weights - old.model.weights) @ old.hidden_offset
+    assert abs(shift).max() > 1e-3
+    assert_allclose(new.model.visible_bias + shift, old.model.visible_bias, atol=1e-6)

@@ -27,6 +27,8 @@ class DoubledVisible(Sampler):
     The model holds the weights of both copies together, so each copy hears half of them.
     """
 
+    gain = 0.5
+
     def draw(
         self, key: Array, model: RBM, data: Chains, particles: Particles, mask: Mask
     ) -> tuple[Chains, None]:
@@ -36,11 +38,13 @@ class DoubledVisible(Sampler):
 
     def message(self, key: Array, inputs: Array) -> Array:
         """What the hidden units send down through the model's weights."""
-        return gibbs.sample_hidden(key, inputs) / 2
+        return gibbs.sample_hidden(key, inputs) * self.gain
 
 
 class DoubledHidden(DoubledVisible):
     """CD-1 with two tied copies of the hidden units. The model holds the weights of one."""
+
+    gain = 2.0
 
     def message(self, key: Array, inputs: Array) -> Array:
         first, second = (gibbs.sample_hidden(noise.stream(key, n), inputs) for n in range(2))
