@@ -132,18 +132,14 @@ def draw(numbers: dict[str, Any], z: np.ndarray) -> Figure:
         error.loglog(sizes, own["error"], **style)
         if "pruning" in name:
             lost.plot(sizes, np.where(own["kept"] < 1, 1 - own["kept"], np.nan), **style)
-    support.semilogx(
-        sizes, sparse["Adaptive L1"]["exact"], "o-", ms=4, color="C1", label="Adaptive L1"
-    )
+    support.semilogx(sizes, sparse["Adaptive L1"]["exact"], "o-", ms=4, label="Adaptive L1")
     for number, (name, own) in enumerate(numbers["masks"].items()):
         masks.loglog(sizes, own["rising"]["error"], "o-", ms=4, color=f"C{number}", label=name)
         masks.loglog(sizes, own["fixed"]["error"], ":", color=f"C{number}")
     stats.probplot(z.ravel(), fit=False, plot=normal)
-    normal.lines[0].set(markersize=2, color="C1")
+    normal.lines[0].set(markersize=2, color="C0")
     normal.axline((0, 0), slope=1, color="k", lw=0.6)
-    normal.set(
-        title=f"Proposition 1: normality at N = {sizes[-1]:,.0f}", ylabel="Standardized error"
-    )
+    normal.set(title=f"Proposition 1: normality, N = {sizes[-1]:,.0f}", ylabel="Standardized error")
     error.set(title="Propositions 1 and 3: consistency", ylabel="Mean distance to the truth")
     support.set(title="Proposition 1: support", ylabel="Chance that it is exactly right")
     masks.set(

@@ -87,9 +87,9 @@ def _begin(stream: Stream, x: Rows, n_hidden: int, units: Units, settings: Setti
 
 
 def _differ(a: Settings, b: Settings) -> bool:
-    (first, one), (second, other) = (
-        jax.tree.flatten(s.replace(learning_rate=None)) for s in (a, b)
-    )
+    one: Any
+    first, one = jax.tree.flatten(a.replace(learning_rate=None))
+    second, other = jax.tree.flatten(b.replace(learning_rate=None))
     return one != other or not all(map(np.array_equal, first, second))
 
 
