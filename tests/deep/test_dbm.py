@@ -224,7 +224,7 @@ def test_a_centred_step_of_pretraining_keeps_the_mean_visible_field(sampler, cop
 
     key, settings = (
         jax.random.key(0),
-        rbm.Settings(sampler=sampler, optimizer=weights_only, learning_rate=1.0),
+        rbm.Settings(sampler=sampler, optimizer=weights_only, learning_rate=100.0),
     )
     old = rbm.init(key, X, 3, settings)
     new, _ = rbm.step(key, old, X, settings)
