@@ -52,7 +52,7 @@ TASKS = {
     "dbn": Task("images/mnist", "bernoulli", (300, 300), 40, 20, 1e-4, 10_000),
     "dbm": Task("images/mnist", "bernoulli", (300, 300), 12, 10, 1e-4, 10_000, is_dbm=True),
     "newsgroups": Task("text/20newsgroups_2000", "replicated_softmax", (256,), 24, 8, 1e-3),
-    "reuters": Task("text/reuters21578_modapte_2000", "replicated_softmax", (256,), 32, 16, 1e-3),
+    "reuters": Task("text/reuters21578_modapte_2000", "replicated_softmax", (256,), 24, 12, 1e-3),
     "isolet": Task("real/isolet", "gaussian", (500,), 72, 40, 1e-3),
 }
 
