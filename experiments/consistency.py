@@ -159,7 +159,7 @@ def main() -> None:
     sizes = np.array([100.0, 200, 400, 800, 1600, 10_000, 100_000])
     n_steps, n_samples, n_masked, masks = 1000, 200, 6, [*MASKS]
     if study.quick:
-        sizes, n_steps, n_samples, n_masked, masks = sizes[::3], 300, 2, 2, ["Dropout"]
+        sizes, n_samples, n_masked, masks = sizes[::3], 2, 2, ["Dropout"]
     grid, numbers = {"n": sizes, "n_steps": [n_steps]}, {"sizes": sizes, "sparse": {}, "masks": {}}
 
     fits = jaxunsup.sweep(0, sparse_fits, grid, n_samples, checkpoint=study.cache / "sparse")
