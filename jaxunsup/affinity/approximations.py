@@ -12,7 +12,7 @@ from jaxunsup.affinity.kernels import FEW_DIMENSIONS, Radial
 from jaxunsup.affinity.search import nearest
 from jaxunsup.affinity.sources import HostPoints, Points
 from jaxunsup.affinity.tables import densify, shift, spread, squared_norms, unpack
-from jaxunsup.core.checks import available_memory
+from jaxunsup.core.memory import available_memory
 from jaxunsup.core.padding import SMALL, pad_rows
 
 NEGLIGIBLE = 1e-14
@@ -45,19 +45,19 @@ def factored(source: HostPoints, points: Points) -> LowRank | None:
     if not isinstance(source.kernel, Radial) or n <= SMALL:
         return None
     # A sample is large enough once its rank has stopped keeping pace with its size.
-    while (rank := _pivot(source, sample := spread(n, size)).count) > 0.65 * size:
-        if rank > 0.7 * limit or (rank == size and x.shape[1] > FEW_DIMENSIONS):
+    while (pivots := _pivot(source, sample := spread(n, size))).count > 0.65 * size:
+        if pivots.count > 0.7 * limit or (pivots.count == size and x.shape[1] > FEW_DIMENSIONS):
             return None
         size *= 2
     # The sample misses the outliers. After those, the factor itself shows what is missing.
     need = nearest(x[sample], x, 4).distances.sum(1)
     for _ in range(3):
-        pivots = _pivot(source, np.union1d(sample, np.argpartition(-need, size)[:size]))
+        kept, room = pivots.indices[: pivots.count], min(max(2 * size - pivots.count, size), n - 1)
+        pivots = _pivot(source, np.union1d(kept, np.argpartition(-need, room)[:room]))
         if pivots.count > limit:
             break
         if (core := factorize(points, pivots)).trusted:
             return core
-        sample = pivots.indices[: pivots.count]
         need = np.asarray(core.missing)[:n] / source.weights**2
         del core
     return None

@@ -24,15 +24,9 @@ from jaxunsup.affinity.tables import (
     squared_norms,
     unpack,
 )
-from jaxunsup.core.checks import (
-    Rows,
-    as_number,
-    as_weights,
-    available_memory,
-    check_memory,
-    float_type,
-)
+from jaxunsup.core.checks import Rows, as_number, as_weights, float_type
 from jaxunsup.core.devices import n_shards
+from jaxunsup.core.memory import available_memory, check_memory
 from jaxunsup.core.padding import SMALL, pad_rows, padded_size
 
 MERGED_ROWS = 100_000

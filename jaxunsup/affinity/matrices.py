@@ -10,7 +10,8 @@ from jaxunsup.affinity.graphs import dense_operator
 from jaxunsup.affinity.prepared import Prepared, prepare, prepare_graph
 from jaxunsup.affinity.sources import Source
 from jaxunsup.affinity.tables import spans
-from jaxunsup.core.checks import Rows, as_rows, as_weights, check_memory, float_type
+from jaxunsup.core.checks import Rows, as_rows, as_weights, float_type
+from jaxunsup.core.memory import check_memory
 from jaxunsup.core.padding import padded_size
 
 ROUNDING = 1e-5

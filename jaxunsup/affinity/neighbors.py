@@ -1,5 +1,6 @@
 """The default affinity for points: a symmetrised neighbour graph with a width for each point."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,11 @@ from scipy.spatial import KDTree
 from jaxunsup.affinity.distinct import Distinct, distinct_rows, fingerprints
 from jaxunsup.affinity.kernels import FEW_DIMENSIONS
 from jaxunsup.affinity.prepared import Prepared, prepare_graph
-from jaxunsup.affinity.search import Found, nearest
+from jaxunsup.affinity.search import Found, Search, nearest
 from jaxunsup.affinity.sources import Source, log_weights, softmax_rows
 from jaxunsup.affinity.tables import as_points, densify, pack, squared_norms, unpack
-from jaxunsup.core.checks import (
-    Rows,
-    as_array,
-    as_count,
-    as_weights,
-    check_memory,
-    check_option,
-    float_type,
-)
+from jaxunsup.core.checks import Rows, as_array, as_count, as_weights, check_option, float_type
+from jaxunsup.core.memory import check_memory
 
 
 class Neighbors(Source):
@@ -36,11 +30,14 @@ class Neighbors(Source):
         return as_points(new, self.x.shape[1])
 
     def extend(self, new: Any, block: Any) -> tuple[Any, Any]:
-        found = nearest(unpack(self.x), _embed(new, self.metric), self.n_neighbors)
-        return _extend(self, found, block)
+        return _extend(self, self._search(_embed(new, self.metric), self.n_neighbors), block)
 
     def coordinates(self) -> Rows:
         return unpack(self.x)
+
+    @cached_property
+    def _search(self) -> Search:
+        return Search(self.coordinates())
 
 
 class Searched(Source):
@@ -162,12 +159,13 @@ def _log_affinity(found: Found, own_widths: np.ndarray, widths: np.ndarray) -> n
 
 def _extend(source: Neighbors | Searched, found: Found, block: Any) -> tuple[Any, Any]:
     logs = _log_affinity(found, _widths(found.distances), source.widths)
-    log_degrees, shares = softmax_rows(logs + log_weights(source)[found.indices], np)
+    log_degrees, shares = softmax_rows(logs + log_weights(source.weights[found.indices]), np)
+    columns = found.indices.ravel()
+    if len(columns) < len(block):  # A few points should not pay for converting the whole block.
+        block, columns = block[columns], np.arange(len(columns))
     starts = found.indices.shape[1] * np.arange(len(shares) + 1)
-    shape = (len(shares), len(block))
-    return log_degrees, sparse.csr_array(
-        (shares.ravel(), found.indices.ravel(), starts), shape
-    ) @ block
+    links = sparse.csr_array((shares.ravel(), columns, starts), (len(shares), len(block)))
+    return log_degrees, links @ block
 
 
 def _embed(rows: Rows, metric: str) -> Rows:

@@ -8,12 +8,13 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxunsup.affinity.kernels import as_kernel
-from jaxunsup.affinity.sources import Points, Source, centered_points, is_traced
+from jaxunsup.affinity.sources import Points, Source, centered_points
 from jaxunsup.affinity.tiles import map_split_tiles, map_tiles
 from jaxunsup.core.devices import check_shares, gathered, split, whole
 from jaxunsup.core.padding import SMALL
 from jaxunsup.core.precision import matmul
 from jaxunsup.core.pytree import Pytree
+from jaxunsup.core.tracing import has_tracers
 
 
 class Affinity(Pytree):
@@ -48,7 +49,7 @@ class Affinity(Pytree):
     @property
     def trusted(self) -> Any:
         """Whether this operator is finite, and close enough to the true affinity to solve on."""
-        xp = jnp if is_traced(self.degrees) else np  # On the host there is nothing to compile.
+        xp = jnp if has_tracers(self.degrees) else np  # On the host there is nothing to compile.
         return xp.isfinite(self.degrees).all(-1)
 
     def unscaled(self) -> "Affinity":

@@ -1,7 +1,7 @@
 """Nearest neighbours: a k-d tree in few dimensions, and tiled matrix products in many."""
 
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -37,31 +37,50 @@ def nearest(points: Rows, queries: Rows, k: int) -> Found:
     >>> nearest(np.array([[0.0], [1], [5]]), np.array([[4.0]]), 2)
     Found(indices=array([[2, 1]]), distances=array([[1., 3.]]))
     """
-    origin = middle(points)
-    # A power of two changes no rounding, and so no tie.
-    unit = 2.0 ** int(np.frexp(abs(shift(points[spread(points.shape[0], 255)], origin)).max())[1])
+    return Search(points)(queries, k)
 
-    def moved(dtype: type) -> tuple[Rows, Rows]:
-        x = shift(points, origin, unit, dtype)
-        return x, x if queries is points else shift(queries, origin, unit, dtype)
 
-    if points.shape[1] <= FEW_DIMENSIONS:
-        x, y = moved(float)
-        distances, indices = KDTree(x, balanced_tree=False).query(y, k, workers=-1)
-        return Found(indices.reshape(-1, k), unit * distances.reshape(-1, k))
-    if sparse.issparse(points) or points.shape[0] * queries.shape[0] < 2**23:
-        indices, squared = _on_host(*moved(float), k)
-        return Found(indices, unit * np.sqrt(squared))
+class Search:
+    """`nearest` for fixed points. It keeps what it works out about them for the next call."""
 
-    x, y = map(densify, moved(np.float32))
-    indices, squared = (_exact if len(x) * len(y) <= EXACT_PAIRS else _by_cells)(x, y, k)
-    squared = squared.astype(float)
-    # Far from the centre a float32 product cancels, and a query's cells may hold too few points.
-    sound = (squared[:, k // 2] > 1e-4 * squared_norms(y)) & np.isfinite(squared[:, -1])
-    if (again := np.flatnonzero(~sound)).size:
-        rows = shift(queries[again], origin, unit)
-        indices[again], squared[again] = _on_host(shift(points, origin, unit), rows, k)
-    return Found(indices, unit * np.sqrt(squared))
+    def __init__(self, points: Rows) -> None:
+        self.points, self.origin = points, middle(points)
+        sample = shift(points[spread(points.shape[0], 255)], self.origin)
+        # A power of two changes no rounding, and so no tie.
+        self.unit = 2.0 ** int(np.frexp(abs(sample).max())[1])
+
+    def __call__(self, queries: Rows, k: int) -> Found:
+        points = self.points
+        if points.shape[1] <= FEW_DIMENSIONS:
+            workers = -1 if queries.shape[0] > 1000 else 1
+            distances, indices = self._tree.query(self._moved(queries), k, workers=workers)
+            return Found(indices.reshape(-1, k), self.unit * distances.reshape(-1, k))
+        if sparse.issparse(points) or points.shape[0] * queries.shape[0] < 2**23:
+            indices, squared = _on_host(self._centred, self._moved(queries), k)
+            return Found(indices, self.unit * np.sqrt(squared))
+
+        x = densify(self._moved(points, np.float32))
+        y = x if queries is points else densify(self._moved(queries, np.float32))
+        indices, squared = (_exact if len(x) * len(y) <= EXACT_PAIRS else _by_cells)(x, y, k)
+        squared = squared.astype(float)
+        # Far from the centre a float32 product cancels, and a query's cells may be too small.
+        sound = (squared[:, k // 2] > 1e-4 * squared_norms(y)) & np.isfinite(squared[:, -1])
+        if (again := np.flatnonzero(~sound)).size:
+            indices[again], squared[again] = _on_host(self._centred, self._moved(queries[again]), k)
+        return Found(indices, self.unit * np.sqrt(squared))
+
+    def _moved(self, rows: Rows, dtype: type = float) -> Rows:
+        if rows is self.points and dtype is float:
+            return self._centred
+        return shift(rows, self.origin, self.unit, dtype)
+
+    @cached_property
+    def _centred(self) -> Rows:
+        return shift(self.points, self.origin, self.unit, float)
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self._centred, balanced_tree=False)
 
 
 def _on_host(points: Rows, queries: Rows, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -80,6 +99,9 @@ def _on_host(points: Rows, queries: Rows, k: int) -> tuple[np.ndarray, np.ndarra
 
 def _exact(points: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     n = len(points)
+    if queries is points:  # Each tile on one side of the diagonal serves its mirror image too.
+        ends = [(start, min(start + CELL, n)) for start in range(0, n, CELL)]
+        return _visit(points, points, [(np.arange(b), a, b) for a, b in ends], k, CELL, True)
     width = padded_size(-(-n // -(-n // 2048)))
     return _visit(points, queries, [(np.arange(len(queries)), 0, n)], k, width)
 
@@ -114,36 +136,54 @@ def _by_cells(points: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarr
 
 
 def _visit(
-    points: np.ndarray, queries: np.ndarray, visits: list[tuple], k: int, width: int
+    points: np.ndarray,
+    queries: np.ndarray,
+    visits: list[tuple],
+    k: int,
+    width: int,
+    mirror: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each (rows, start, stop), compare those queries with those points, in equal tiles."""
+    height = width if mirror else TILE
     jobs = [
-        (rows.take(np.arange(top, top + TILE), mode="clip"), left, stop)
+        (rows.take(np.arange(top, top + height), mode="clip"), left, stop)
         for rows, start, stop in visits
         for left in range(start, stop, width)
-        for top in range(0, len(rows), TILE)
+        for top in range(0, len(rows), height)
     ]
     size = 2 ** len(jobs).bit_length()
     tables = [pad_rows(np.array(column, np.int32), size) for column in zip(*jobs, strict=True)]
     x = pad_rows(points, padded_size(len(points)) + width)
     y = x if queries is points else pad_rows(queries, padded_size(len(queries)))
-    indices, squared = _scan(x, y, tables, len(jobs), k, width)
+    indices, squared = _scan(x, y, tables, len(jobs), k, width, mirror)
     return np.array(indices)[: len(queries)], np.asarray(squared)[: len(queries)]
 
 
-@partial(jax.jit, static_argnames=("k", "width"))
+@partial(jax.jit, static_argnames=("k", "width", "mirror"))
 def _scan(
-    points: Array, queries: Array, jobs: list[Array], n_jobs: Array, k: int, width: int
+    points: Array,
+    queries: Array,
+    jobs: list[Array],
+    n_jobs: Array,
+    k: int,
+    width: int,
+    mirror: bool,
 ) -> tuple[Array, Array]:
-    def one_job(job: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
-        rows, left, stop = (table[job] for table in jobs)
+    def keep(best: tuple[Array, Array], rows: Array, new: Array, left: Array) -> Any:
         indices, squared = best
-        new = squared_distances(queries[rows], jax.lax.dynamic_slice_in_dim(points, left, width))
-        new = jnp.where((left + jnp.arange(width) < stop)[None], new, jnp.inf)
         negated, places = jax.lax.top_k(-jnp.hstack([squared[rows], new]), k)
         kept = jnp.take_along_axis(indices[rows], places, axis=1, mode="clip")
         found = jnp.where(places < k, kept, left + places - k)
         return indices.at[rows].set(found), squared.at[rows].set(-negated)
+
+    def one_job(job: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
+        rows, left, stop = (table[job] for table in jobs)
+        columns = left + jnp.arange(width, dtype=left.dtype)
+        new = squared_distances(queries[rows], jax.lax.dynamic_slice_in_dim(points, left, width))
+        best = keep(best, rows, jnp.where((columns < stop)[None], new, jnp.inf), left)
+        if mirror:
+            best = keep(best, columns, jnp.where(rows[0] < left, new.T, jnp.inf), rows[0])
+        return best
 
     shape = (len(queries), k)
     start = (jnp.zeros(shape, jnp.int32), jnp.full(shape, jnp.inf, points.dtype))

@@ -15,6 +15,7 @@ from jaxunsup.core.checks import Rows, float_type
 from jaxunsup.core.padding import pad_rows, padded_size
 from jaxunsup.core.precision import matmul
 from jaxunsup.core.pytree import Pytree
+from jaxunsup.core.tracing import has_tracers
 
 
 class Source(Pytree):
@@ -71,7 +72,7 @@ class Points(Source):
         return as_points(new, self.x.shape[1])
 
     def extend(self, new: Any, block: Any) -> tuple[Any, Any]:
-        if is_traced(self, new, block):
+        if has_tracers(self, new, block):
             x = jnp.asarray(new) - jnp.asarray(self.origin)[None]
             return _extend(self, x.astype(self.x.dtype), block)
         # On the host the origin comes off in float64, and padding saves compiling.
@@ -116,7 +117,8 @@ class HostPoints(Source):
         return as_points(new, self.x.shape[1])
 
     def extend(self, new: Any, block: Any) -> tuple[Any, Any]:
-        tiles = (softmax_rows(logs + log_weights(self), np) for _, logs in self.log_tiles(new))
+        offsets = log_weights(self.weights)
+        tiles = (softmax_rows(logs + offsets, np) for _, logs in self.log_tiles(new))
         return _stack([(log_degrees, shares @ block) for log_degrees, shares in tiles])
 
     def coordinates(self) -> Rows:
@@ -126,7 +128,7 @@ class HostPoints(Source):
 def extend(source: Source | None, x: Any, block: Any) -> tuple[Any, Any]:
     """`source.extend` for the user's points, which are checked unless they are being traced."""
     source = required(source)
-    if is_traced(source, x, block):
+    if has_tracers(source, x, block):
         if not isinstance(source, Points):
             raise TypeError(
                 "x or the affinity is traced, but a front door's affinity extends on the host; "
@@ -142,13 +144,9 @@ def required(source: Source | None) -> Source:
     return source
 
 
-def is_traced(*values: Any) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
-
-
-def log_weights(source: Source) -> np.ndarray:
+def log_weights(weights: Any) -> np.ndarray:
     with np.errstate(divide="ignore"):
-        return np.log(source.weights)
+        return np.log(weights)
 
 
 def softmax_rows(logs: Any, xp: Any) -> tuple[Any, Any]:

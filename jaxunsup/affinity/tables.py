@@ -70,7 +70,7 @@ def shift(rows: Rows, origin: np.ndarray, unit: float = 1.0, dtype: Any = float)
         return (rows.astype(float) / unit).astype(dtype)
     shifted = np.empty(rows.shape, dtype)
     for span in spans(rows.shape[0], rows.shape[1], 2**16):
-        shifted[span] = (densify(rows[span]) - origin) / unit
+        np.divide(densify(rows[span]) - origin, unit, out=shifted[span])
     return shifted
 
 

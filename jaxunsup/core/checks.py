@@ -4,11 +4,10 @@ import dataclasses
 import math
 import numbers
 from collections.abc import Collection, Iterable
-from typing import Any, SupportsFloat, TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
-import psutil
 from scipy import sparse
 
 Rows: TypeAlias = np.ndarray | sparse.csr_array
@@ -45,7 +44,7 @@ def as_array(name: str, value: Any, *ranks: int, allow_nan: bool = False) -> np.
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be a rectangular array of numbers: {error}") from None
     _check_layout(name, array, ranks)
-    if array.dtype.kind == "f":
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
         bad = np.isinf(array) if allow_nan else ~np.isfinite(array)
         if bad.any():
             index = np.unravel_index(bad.argmax(), array.shape)
@@ -58,21 +57,28 @@ def as_rows(name: str, value: Any, n_columns: int | None = None) -> Rows:
     if sparse.issparse(value):
         _check_layout(name, value, (2,))
         # Cast the entries first: duplicates are summed, and would overflow in a small integer type.
-        entries = sparse.coo_array(value)
-        data = entries.data.astype(np.promote_types(float_type(value), value.dtype))
-        rows = sparse.csr_array((data, entries.coords), shape=value.shape)
+        entries = value.copy() if value.format == "csr" else sparse.coo_array(value)
+        entries.data = entries.data.astype(np.promote_types(float_type(value), value.dtype))
+        rows = sparse.csr_array(entries)
+        rows.sum_duplicates()
         rows.eliminate_zeros()
         if (bad := np.flatnonzero(~np.isfinite(rows.data))).size:
             row = np.searchsorted(rows.indptr, bad[0], side="right") - 1
             raise _not_finite(name, rows.data[bad[0]], (row, rows.indices[bad[0]]))
     else:
         rows = as_array(name, value, 2)
-    if n_columns is not None and rows.shape[1] != n_columns:
+    if n_columns is not None:
+        check_columns(name, rows, n_columns)
+    return rows
+
+
+def check_columns(name: str, rows: Rows, n_columns: int) -> None:
+    """Refuse a table that is not as wide as the training data."""
+    if rows.shape[1] != n_columns:
         raise ValueError(
             f"{name} has {rows.shape[1]} columns, but the fit had {n_columns}; "
             "pass the same columns in the same order."
         )
-    return rows
 
 
 def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
@@ -123,32 +129,6 @@ def check_fields(settings: Any, names: Iterable[str]) -> None:
     for name in names:
         if name not in known:
             raise TypeError(f"There is no option {name!r}; the settings are {', '.join(known)}.")
-
-
-def check_memory(job: str, n_bytes: SupportsFloat, cure: str) -> None:
-    """Refuse a job that needs more memory than its device has."""
-    _check_fits(job, float(n_bytes), available_memory(), cure)
-
-
-def check_host_memory(job: str, n_bytes: SupportsFloat, cure: str) -> None:
-    """Refuse a job that needs more memory than the host has."""
-    _check_fits(job, float(n_bytes), psutil.virtual_memory().available, cure)
-
-
-def _check_fits(job: str, needed: float, available: int, cure: str) -> None:
-    if needed > available:
-        raise ValueError(
-            f"{job} needs about {needed / 2**30:,.1f} GiB of memory, "
-            f"but {available / 2**30:,.1f} GiB is available; {cure}."
-        )
-
-
-def available_memory() -> int:
-    """Bytes free on the first device. A CPU device reports none of its own: it uses the host's."""
-    stats = jax.local_devices()[0].memory_stats()
-    if stats:
-        return stats["bytes_limit"] - stats["bytes_in_use"]
-    return psutil.virtual_memory().available
 
 
 def float_type(array: Any) -> np.dtype:

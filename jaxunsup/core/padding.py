@@ -27,4 +27,6 @@ def padded_size(n: int) -> int:
 def pad_rows(array: np.ndarray, size: int) -> np.ndarray:
     """Append rows of zeros, on the host, where a new shape compiles nothing."""
     array = np.asarray(array)
-    return np.concatenate([array, np.zeros((size - len(array), *array.shape[1:]), array.dtype)])
+    padded = np.zeros((size, *array.shape[1:]), array.dtype)
+    padded[: len(array)] = array
+    return padded

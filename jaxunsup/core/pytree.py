@@ -25,6 +25,10 @@ class Pytree(struct.PyTreeNode, kw_only=True):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(repr=False, **options)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the fields, and nothing that was cached."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
     def __repr__(self) -> str:
         try:
             parts = self._summary()

@@ -1,11 +1,11 @@
 """Deep belief networks, deep Boltzmann machines, and classifiers made from them."""
 
 from jaxunsup.deep import classifier, dbm, dbn
-from jaxunsup.deep.classifier import Classifier, predict, predict_proba
 from jaxunsup.deep.dbm import DBM
 from jaxunsup.deep.dbn import DBN
 from jaxunsup.deep.finetuning import finetune
 from jaxunsup.deep.network import Network
+from jaxunsup.deep.prediction import Classifier, predict, predict_proba
 from jaxunsup.deep.stack import features
 
 __all__ = [

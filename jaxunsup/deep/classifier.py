@@ -1,4 +1,4 @@
-"""Fine-tuning as pure functions, and the classifier that it gives."""
+"""Fine-tuning as pure functions."""
 
 from collections.abc import Callable
 from functools import partial
@@ -16,9 +16,9 @@ from jaxunsup.core.checks import as_count, as_number
 from jaxunsup.core.encoding import storable
 from jaxunsup.core.precision import matmul
 from jaxunsup.core.pytree import Pytree
-from jaxunsup.core.status import ending
 from jaxunsup.deep.network import Network
-from jaxunsup.deep.stack import Stack, as_stack, by_rows
+from jaxunsup.deep.prediction import Classifier, network_of
+from jaxunsup.deep.stack import Stack, as_stack
 from jaxunsup.rbm import noise
 from jaxunsup.rbm.data import Dataset
 from jaxunsup.rbm.exact import row_shares
@@ -76,62 +76,12 @@ class State(Pytree):
     count: Array
 
 
-class Classifier(Pytree):
-    """A fine-tuned network: `network.apply({"params": params}, x)` gives its logits.
-
-    `model` is the pre-trained model, and `classes` has the label of each output, unless they are
-    just numbered. `history` has "epoch", the training "loss" and any "validation" accuracy.
-    """
-
-    model: Stack
-    params: Any
-    history: dict[str, Any]
-    status: Any
-    labels: tuple[Any, ...] | None = struct.field(pytree_node=False, default=None, repr=False)
-
-    def _summary(self) -> list[str]:
-        classes = f"{len(self.classes)} classes"
-        return [repr(self.model), classes, *ending(self.status, self.history)]
-
-    @property
-    def network(self) -> Network:
-        return _network(self.model, self.params)
-
-    @property
-    def classes(self) -> np.ndarray:
-        return np.array(self.labels or range(_n_classes(self.params)))
-
-
-def predict_proba(classifier: Any, x: Any) -> Array:
-    """The probability of each of `classifier.classes`: (rows, classes). It also works traced."""
-    if not isinstance(classifier, Classifier):
-        raise TypeError(
-            f"classifier is a {type(classifier).__name__}; pass the result of deep.finetune."
-        )
-    model, params = classifier.model, classifier.params
-    return by_rows(partial(probabilities, model, params), model, x, params)
-
-
-def predict(classifier: Any, x: Any) -> Any:
-    """The likeliest label of each row. For a classifier from `train`, it also works traced."""
-    chances = predict_proba(classifier, x)
-    if classifier.labels is None:
-        return chances.argmax(-1)
-    return classifier.classes[np.asarray(chances).argmax(-1)]
-
-
-@jax.jit
-def probabilities(model: Stack, params: Any, v: Array) -> Array:
-    """`predict_proba` without the checks."""
-    return jax.nn.softmax(_network(model, params).apply({"params": params}, v))  # type: ignore[arg-type]
-
-
 @partial(jax.jit, static_argnames="n_classes")
 def init(model: Any, n_classes: int, settings: Settings | None = None) -> State:
     """The state before the first `step`: the model's own weights, under a last layer of zeros."""
     settings, model = settings or Settings(), as_stack("model", model, Stack, traced=True)
     bottom = model.layers[0]
-    row = jnp.zeros((1, bottom.units.n_columns(bottom.n_visible)), bottom.dtype)
+    row = jnp.zeros((1, bottom.n_columns), bottom.dtype)
     params = Network(model, n_classes).init(jax.random.key(0), row)["params"]
     optimizer_state = settings.optimizer(settings.rate).init(_free(params, settings))
     return State(params, optimizer_state, jnp.zeros((), bottom.dtype), jnp.zeros((), int))
@@ -159,7 +109,7 @@ def step(
     settings = settings or Settings()
     v, shares = devices.split(row_shares(batch, sample_weight, state.loss.dtype))
     rates = {"keep_rate": settings.keep_rate, "visible_keep_rate": settings.visible_keep_rate}
-    network = _network(model, state.params, **rates)
+    network = network_of(model, state.params, **rates)
     targets = jax.nn.one_hot(labels, network.n_classes or 0, dtype=shares.dtype)
     targets = targets if settings.freeze else optax.smooth_labels(targets, settings.smoothing)
 
@@ -254,14 +204,6 @@ def _update(
 def _sound(state: State) -> Array:
     """A loss of 100 nats a row is as hopeless as an infinite one."""
     return (state.loss < 100) & jnp.isfinite(optax.tree.sum(state.params))
-
-
-def _network(model: Any, params: Any, **rates: Any) -> Network:
-    return Network(model, _n_classes(params), **rates)
-
-
-def _n_classes(params: Any) -> int:
-    return params["head"]["bias"].shape[-1]
 
 
 def _free(params: Any, settings: Settings) -> Any:

@@ -9,10 +9,12 @@ import numpy as np
 
 from jaxunsup.core import loop
 from jaxunsup.core.checkpoints import journal_for
-from jaxunsup.core.checks import Rows, as_key, as_number, check_fields, check_memory
+from jaxunsup.core.checks import Rows, as_key, as_number, check_fields
 from jaxunsup.core.failures import diverged, salvage
+from jaxunsup.core.memory import check_memory
 from jaxunsup.core.padding import pad_rows
-from jaxunsup.deep.classifier import Classifier, Settings, probabilities, run_epochs
+from jaxunsup.deep.classifier import Settings, run_epochs
+from jaxunsup.deep.prediction import Classifier, probabilities
 from jaxunsup.deep.stack import Stack, as_stack
 from jaxunsup.rbm import inputs
 from jaxunsup.rbm.data import Dataset

@@ -10,6 +10,7 @@ from jaxtyping import Array
 from jaxunsup.deep.stack import Stack, as_stack, upward
 from jaxunsup.rbm import noise
 from jaxunsup.rbm.arrays import like
+from jaxunsup.rbm.entries import Entries
 
 
 class Network(nn.Module):
@@ -48,7 +49,7 @@ class Network(nn.Module):
             rates = like(x, self.visible_keep_rate if is_input else self.keep_rate)
             return x * noise.bernoulli(noise.stream(key, next(uses)), rates) / rates
 
-        t = upward(model, jnp.asarray(v), learn, drop)[-1][1]
+        t = upward(model, v if isinstance(v, Entries) else jnp.asarray(v), learn, drop)[-1][1]
         if self.n_classes is None:
             return t
         options: Any = {"kernel_init": nn.initializers.zeros, "precision": "highest"}

@@ -6,16 +6,18 @@ Layer i is `layers[i]`, the RBM whose hidden units are the (i + 1)th layer above
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import jax
-import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxunsup.core.checks import as_count
 from jaxunsup.core.pytree import Pytree
+from jaxunsup.core.tracing import is_traced
 from jaxunsup.rbm import inputs
 from jaxunsup.rbm.arrays import gated, like
+from jaxunsup.rbm.blocks import by_rows
+from jaxunsup.rbm.entries import Entries
 from jaxunsup.rbm.model import RBM, Mask, mean_features, visible_field
 from jaxunsup.rbm.training import Trained
 from jaxunsup.rbm.units import Bernoulli
@@ -26,6 +28,9 @@ class Stack(Pytree):
 
     layers: Sequence[RBM]
 
+    takes_entries: ClassVar[bool] = True
+    """Whether the upward pass only multiplies the rows by the first weights."""
+
     def _summary(self) -> list[str]:
         return [*self.layers[0]._summary()[:2], f"{'-'.join(map(str, self.sizes))} hidden"]
 
@@ -34,9 +39,17 @@ class Stack(Pytree):
         """The number of units in each hidden layer."""
         return tuple(layer.n_hidden for layer in self.layers)
 
-    def feedback(self, v: Array) -> tuple[Array, ...]:
+    def feedback(self, v: Any) -> tuple[Array, ...]:
         """For each hidden layer that hears from the one above, the means of that one."""
         return ()
+
+    def checked_depth(self, depth: Any) -> int:
+        """The number of a hidden layer, counted from 1."""
+        if as_count("depth", depth) > len(self.layers):
+            raise ValueError(
+                f"depth is {depth}; use 1 to {len(self.layers)}, the number of layers."
+            )
+        return int(depth)
 
     def check(self) -> None:
         """Refuse layers that do not fit together. It reads shapes only, so it works when traced."""
@@ -67,7 +80,7 @@ def as_stack(name: str, model: Any, kind: type[S], traced: bool = False) -> S:
         hint = "its .model" if isinstance(model, Trained) else "one from fit(...).model"
         raise TypeError(f"{name} must be {wanted}, got a {type(model).__name__}; pass {hint}.")
     layers = tuple(
-        layer if traced else inputs.as_model(f"{name}.layers[{number}]", layer)
+        inputs.as_model(f"{name}.layers[{number}]", layer, traced)
         for number, layer in enumerate(model.layers)
     )
     model = model.replace(layers=layers)
@@ -77,7 +90,7 @@ def as_stack(name: str, model: Any, kind: type[S], traced: bool = False) -> S:
 
 def upward(
     model: Stack,
-    v: Array,
+    v: Array | Entries,
     learn: Callable[[str, Any], Any] = lambda name, value: value,
     drop: Callable[[Array, bool], Array] = lambda x, is_input: x,
 ) -> list[tuple[RBM, Array]]:
@@ -90,7 +103,8 @@ def upward(
     def learned(name: str, layer: RBM) -> RBM:
         return layer.replace(weights=gated(learn(name, layer.weights), layer.support))
 
-    t, feedback, passed = drop(model.layers[0].encode(v), True), model.feedback(v), []
+    t = v if isinstance(v, Entries) else drop(model.layers[0].encode(v), True)
+    feedback, passed = model.feedback(v), []
     for number, layer in enumerate(model.layers):
         bias = learn(f"bias_{number}", layer.hidden_bias)
         if number < len(feedback):
@@ -106,7 +120,7 @@ def upward(
 
 
 @partial(jax.jit, static_argnames="depth")
-def means(model: Stack, v: Array, depth: int = 0) -> Array:
+def means(model: Stack, v: Array | Entries, depth: int = 0) -> Array:
     """`features` without the checks. Depth 0 stands for the top."""
     return upward(model, v)[depth - 1][1]
 
@@ -117,20 +131,11 @@ def features(model: Any, v: Any, depth: Any = None) -> Array:
     The result is (rows, units), averaged over the model's masks. A DBN passes each layer's means
     to the next (eq. 22), and a DBM settles by mean field. It also works under `jit` and `vmap`.
 
+    >>> import jax.numpy as jnp
     >>> layer = RBM(jnp.zeros((2, 2)), jnp.zeros(2), jnp.zeros(2))
     >>> features(Stack((layer, layer)), [[1, 0]], depth=1).tolist()
     [[0.5, 0.5]]
     """
-    model = as_stack("model", model, Stack, inputs.is_traced(model, v))
-    depth = len(model.layers) if depth is None else as_count("depth", depth)
-    if depth > len(model.layers):
-        raise ValueError(f"depth is {depth}; use 1 to {len(model.layers)}, the number of layers.")
-    return by_rows(lambda rows: means(model, rows, depth), model, v)
-
-
-def by_rows(function: Callable[[Any], Array], model: Stack, v: Any, *others: Any) -> Array:
-    """`function(v)`: as it is if anything is traced, and else checked and in blocks of rows."""
-    if inputs.is_traced(model, v, *others):
-        return function(jnp.asarray(v))
-    bottom = model.layers[0]
-    return inputs.in_blocks(function, v, bottom, max(bottom.n_visible, *model.sizes))
+    model = as_stack("model", model, Stack, traced := is_traced(model, v))
+    depth = len(model.layers) if depth is None else model.checked_depth(depth)
+    return by_rows(partial(means, model, depth=depth), model.layers, v, traced, model.takes_entries)

@@ -1,66 +1,27 @@
-"""The RBM as a scikit-learn transformer, and the fine-tuned DBN as a classifier."""
+"""The RBM as a scikit-learn transformer."""
 
-import math
-import warnings
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 import optax
-from scipy import sparse
-from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
 
-from jaxunsup import deep, rbm
-from jaxunsup.core.checks import as_count, as_number
-from jaxunsup.estimators.base import Estimator, all_or_nothing
+from jaxunsup import rbm
+from jaxunsup.core.checks import as_count
+from jaxunsup.estimators.base import all_or_nothing
+from jaxunsup.estimators.scaling import Scaled
 from jaxunsup.rbm import streaming
-from jaxunsup.rbm.inputs import in_blocks
+from jaxunsup.rbm.blocks import in_blocks
+from jaxunsup.rbm.flips import scorer
 from jaxunsup.rbm.regularizers import members
-from jaxunsup.rbm.settings import as_units
+from jaxunsup.rbm.scores import hidden_features
 
 _AS_SCIKIT_LEARN = {"optimizer": optax.sgd, "batch_size": 10, "decay": 0.1}
-
-
-class _Scaled(Estimator):
-    """Brings data into [0, 1] for Bernoulli units. `range_` is what is mapped there, or None."""
-
-    range_: Any
-
-    def _learn_range(self, X: Any, visible: Any) -> None:
-        self.range_ = None
-        if isinstance(as_units(visible), rbm.Bernoulli):
-            self.range_ = 0.0, 1.0
-            if not _is_unit(X):
-                low, high = float(X.min()), float(X.max())
-                if low < 0 and sparse.issparse(X):
-                    raise ValueError(
-                        f"X is sparse and goes down to {low:g}, so scaling it to [0, 1] would make "
-                        'it dense; use visible="gaussian", or pass a dense array.'
-                    )
-                self.range_ = low, high if high > low else low + 1
-                warnings.warn(
-                    f"X runs from {X.min():g} to {X.max():g}, so it is scaled to [0, 1] for "
-                    'Bernoulli units; scale it yourself, or use visible="gaussian".',
-                    stacklevel=4,
-                )
-
-    def _scaled(self, X: Any) -> Any:
-        """New rows may overshoot a little, as they do after a `MinMaxScaler`, and are clipped."""
-        if self.range_ is None or (self.range_ == (0, 1) and _is_unit(X)):
-            return X
-        low, high = self.range_
-        X = (X.toarray() - low if low and sparse.issparse(X) else X - low) / (high - low)
-        if X.min() < -1 or X.max() > 2:
-            message = f"X goes far outside the training range, {low:g} to {high:g}, and is clipped."
-            warnings.warn(message, stacklevel=3)
-        return X.maximum(0).minimum(1) if sparse.issparse(X) else X.clip(0, 1)
-
-
-def _is_unit(X: Any) -> bool:
-    return bool(X.min() >= -1e-6 and X.max() <= 1 + 1e-6)
 
 
 @jax.jit
@@ -72,7 +33,7 @@ def _is_bernoulli(estimator: "RBM") -> bool:
     return estimator.visible == "bernoulli" or isinstance(estimator.visible, rbm.Bernoulli)
 
 
-class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Scaled):
+class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Scaled):
     """`rbm.fit`, in the place of `sklearn.neural_network.BernoulliRBM`.
 
     Args:
@@ -158,33 +119,33 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Scaled):
 
     def transform(self, X: Any) -> np.ndarray:
         """The means of the hidden units, of shape (rows, n_components)."""
-        X = self._checked(X)
-        return np.array(rbm.features(self.model_, self._scaled(X)), X.dtype)
+        X, function = self._new_rows(X), partial(hidden_features, self.model_)
+        return in_blocks(function, self._layers, X, takes_entries=True).astype(X.dtype, copy=False)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-likelihood of the rows, exact or by AIS, as `rbm.log_likelihood`."""
-        X = self._scaled(self._checked(X))
+        X = self._new_rows(X)
         return float(rbm.log_likelihood(0, self.model_, X, progress=bool(self.verbose)).value)
 
     @available_if(_is_bernoulli)
     def score_samples(self, X: Any) -> np.ndarray:
         """The pseudo-likelihood of each row: exact, where scikit-learn's flips one random bit."""
-        X = self._scaled(self._checked(X))
-        return np.array(rbm.pseudo_likelihood(self.model_, X), X.dtype)
+        X = self._new_rows(X)
+        return in_blocks(scorer(self.model_), self._layers, X).astype(X.dtype, copy=False)
 
     @available_if(_is_bernoulli)
     def gibbs(self, v: Any) -> np.ndarray:
         """One step of Gibbs sampling from each row of v, with new random numbers at each call."""
         if np.ndim(v) == 1:
             return self.gibbs([v])[0]
-        v = self._scaled(self._checked(v))
+        v = self._new_rows(v)
         if not hasattr(self, "random_state_"):
             self.random_state_ = check_random_state(self.random_state)
 
         def step(rows: np.ndarray) -> jax.Array:
             return _gibbs_step(self.random_state_.randint(2**31 - 1), self.model_, rows)
 
-        bits = np.array(in_blocks(step, v, self.model_, max(self.model_.weights.shape)))
+        bits = in_blocks(step, self._layers, v)
         return bits if self.range_ == (0, 1) else np.where(bits, *self.range_[::-1])
 
     @property
@@ -198,6 +159,10 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Scaled):
     @property
     def intercept_hidden_(self) -> np.ndarray:
         return np.asarray(self.model_.hidden_bias)
+
+    @property
+    def _layers(self) -> Sequence[rbm.RBM]:
+        return [self.model_]
 
     @property
     def _n_features_out(self) -> int:
@@ -221,88 +186,3 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Scaled):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-class DBNClassifier(ClassifierMixin, _Scaled):
-    """`deep.dbn.fit` and then `deep.finetune`, as a scikit-learn classifier.
-
-    Args:
-        hidden_layer_sizes: the units of each layer, from the bottom up.
-        visible: as for `RBM`. "auto" is "bernoulli" for data in [0, 1], and else "gaussian".
-        regularizer: for pre-training: one for all layers, or a dictionary by layer number.
-        n_iter: the epochs of pre-training for each layer. None gives a budget that suits the data.
-        max_iter: the most epochs of fine-tuning. None does the same.
-        batch_size: the rows of an update, in both phases.
-        validation_fraction: the share of each class that decides when fine-tuning stops.
-        freeze: train only the last layer.
-        random_state: None, a seed or a `RandomState`.
-        verbose: whether a long fit shows bars.
-
-    Attributes:
-        classes_: the labels.
-        n_iter_: the epochs of fine-tuning that were run.
-        classifier_: the `deep.Classifier`, whose `model` is the pre-trained DBN.
-
-    >>> DBNClassifier((8,), random_state=0).fit(np.eye(2), ["a", "b"]).predict(np.eye(2)).tolist()
-    ['a', 'b']
-    """
-
-    def __init__(
-        self,
-        hidden_layer_sizes: Any = (256, 256),
-        *,
-        visible: Any = "auto",
-        regularizer: Any = None,
-        n_iter: Any = None,
-        max_iter: Any = None,
-        batch_size: Any = 100,
-        validation_fraction: Any = 0.1,
-        freeze: Any = False,
-        random_state: Any = None,
-        verbose: Any = False,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.visible = visible
-        self.regularizer = regularizer
-        self.n_iter = n_iter
-        self.max_iter = max_iter
-        self.batch_size = batch_size
-        self.validation_fraction = validation_fraction
-        self.freeze = freeze
-        self.random_state = random_state
-        self.verbose = verbose
-
-    @all_or_nothing
-    def fit(self, X: Any, y: Any) -> "DBNClassifier":
-        """Pre-train on the rows of X, and fine-tune on their labels y."""
-        X, y = self._checked(X, y, reset=True)
-        check_classification_targets(y)
-        classes, codes = np.unique(y, return_inverse=True)
-        # What fine-tuning would refuse is refused here, before pre-training.
-        if len(classes) < 2:
-            raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; give at least two.")
-        share = as_number("validation_fraction", self.validation_fraction, high=0.9)
-        max_iter = None if self.max_iter is None else as_count("max_iter", self.max_iter)
-        visible = self.visible
-        if visible == "auto":
-            visible = "bernoulli" if _is_unit(X) else "gaussian"
-        self._learn_range(X, visible)
-        X, keys, sizes = self._scaled(X), jax.random.split(self._key()), self.hidden_layer_sizes
-        both: Any = {"batch_size": self.batch_size, "progress": bool(self.verbose)}
-        first = {"visible": visible, "regularizer": self.regularizer, "epochs": self.n_iter}
-        model = deep.dbn.fit(keys[0], X, np.atleast_1d(sizes), **first, **both).model
-        second: Any = {"validation": share, "epochs": max_iter, "freeze": bool(self.freeze)}
-        self.classifier_ = deep.finetune(keys[1], model, X, codes, **second, **both)
-        self.classes_, self.n_iter_ = classes, math.ceil(self.classifier_.history["epoch"][-1])
-        return self
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each of `classes_`, of shape (rows, classes)."""
-        X = self._checked(X)
-        chances = np.array(deep.predict_proba(self.classifier_, self._scaled(X)), X.dtype)
-        return chances / chances.sum(1, keepdims=True)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The likeliest label of each row."""
-        chances = self.predict_proba(X)
-        return self.classes_[chances.argmax(1)]

@@ -13,7 +13,8 @@ from sklearn.utils import check_symmetric
 
 from jaxunsup import affinity, ncut
 from jaxunsup.affinity.tables import spread
-from jaxunsup.core.checks import as_count, as_number, as_weights, check_host_memory, check_option
+from jaxunsup.core.checks import as_count, as_number, as_weights, check_option
+from jaxunsup.core.memory import check_host_memory
 from jaxunsup.estimators.base import Estimator, all_or_nothing
 
 

@@ -6,17 +6,18 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxunsup.affinity import Affinity, Blocked, LowRank, Prepared
+from jaxunsup.affinity import Affinity, LowRank, Prepared
 from jaxunsup.affinity.choice import exact_operator
 from jaxunsup.affinity.sources import Points
 from jaxunsup.core import loop
-from jaxunsup.core.checks import Rows, check_memory
+from jaxunsup.core.checks import Rows
 from jaxunsup.core.failures import salvage
+from jaxunsup.core.memory import check_memory
 from jaxunsup.ncut.budgets import budget
 from jaxunsup.ncut.moves import Partition, refine
-from jaxunsup.ncut.objective import value
 from jaxunsup.ncut.shrinking import shrink
 from jaxunsup.ncut.solver import begin, embed, restart
+from jaxunsup.ncut.verification import rank_error, true_ncut
 
 VERIFIED_ROWS = 30_000
 """Up to here, a low-rank result is scored again on the true kernel."""
@@ -46,10 +47,9 @@ def search(
     found = _restarts(key, core, *job)
     if isinstance(core, LowRank) and isinstance(source, Points):
         if core.size > VERIFIED_ROWS:
-            found = found._replace(error=_rank_error(core, found.best))
+            found = found._replace(error=rank_error(core, found.best))
         else:
-            exact = Blocked(core.weights, core.degrees, core.floor, None, source)
-            true = float(value(exact, found.best.labels, n_clusters))
+            true = float(true_ncut(source, found.best.labels, n_clusters))
             if abs(true - found.best.ncut) < 0.02 * true + 1e-7:
                 found = found._replace(best=found.best.replace(ncut=true))
             else:  # The factor may have misled the search.
@@ -102,15 +102,3 @@ def _restarts(
             label="Restarts",
         )
     return finish(outcome)
-
-
-def _rank_error(core: LowRank, best: Partition) -> float:
-    """A bound: what the factor misses is semi-definite, so |E_ij| <= sqrt(E_ii E_jj)."""
-    linked = best.labels >= 0
-    roots, volumes = (
-        np.bincount(best.labels[linked], np.asarray(terms)[linked])
-        for terms in (np.sqrt(core.missing), core.degrees)
-    )
-    cut_errors, volume_errors = roots * (roots.sum() - roots), roots * roots.sum()
-    least = np.maximum(volumes - volume_errors, np.finfo(float).eps * volumes)
-    return float(np.minimum((cut_errors + best.ratios * volume_errors) / least, 1).sum())

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from jaxunsup.affinity.tables import spans
-from jaxunsup.core.checks import as_array, check_memory
+from jaxunsup.core.checks import as_array
+from jaxunsup.core.memory import check_memory
 
 _LEVELS = np.linspace(0, 1, 4096)
 _LINEAR = np.where(_LEVELS > 0.04045, ((_LEVELS + 0.055) / 1.055) ** 2.4, _LEVELS / 12.92)

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxunsup.affinity import Affinity
-from jaxunsup.affinity.distinct import first_seen
 from jaxunsup.affinity.sources import Source, required
-from jaxunsup.affinity.tables import unpack
-from jaxunsup.core.checks import as_count, as_key, check_memory
+from jaxunsup.core.checks import as_count, as_key
+from jaxunsup.core.memory import check_memory
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.ncut import wkkm
 from jaxunsup.ncut.fitting import as_prepared
 from jaxunsup.ncut.objective import sizes
+from jaxunsup.ncut.results import label_rest, renumber
 
 
 class KMeans(Pytree):
@@ -62,26 +62,14 @@ def fit(
     job = key, core, n_clusters, n_restarts, as_count("max_steps", max_steps)
     run, found = jax.device_get(_best_restart(*job))
 
-    labels, present = run.labels[aff.index], aff.share > 0
-    starts, numbers = first_seen(labels[present])
-    order, unit = labels[present][starts], np.sum(aff.weights, dtype=float) / np.sum(core.weights)
+    labels, order = renumber(aff, run.labels)
+    unit = np.sum(aff.weights, dtype=float) / np.sum(core.weights)
     centers = (run.labels[: len(source.weights), None] == order[None]) / found.volumes[order][None]
     norms = (found.associations / found.volumes**2)[order] * aff.scale / unit**2
     inertia = max(float(run.objective), 0.0) * float(aff.scale / unit)
-    result = KMeans(
-        labels,
-        inertia,
-        int(run.n_steps),
-        bool(run.converged),
-        source,
-        centers.astype(core.degrees.dtype),
-        norms,
-    )
-    labels[present] = numbers
-    if aff.aside is not None and not present.all():
-        aside = np.flatnonzero(~present | (np.asarray(core.degrees)[aff.index] == 0))
-        labels[aside] = np.where(present[aside], labels[aside], _nearest(result, unpack(aff.aside)))
-    return result
+    centers = centers.astype(core.degrees.dtype)
+    result = KMeans(None, inertia, int(run.n_steps), bool(run.converged), source, centers, norms)
+    return result.replace(labels=label_rest(aff, labels, partial(_nearest, result)))
 
 
 def predict(result: KMeans, x: Any) -> np.ndarray:

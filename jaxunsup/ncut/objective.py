@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxunsup.affinity import Affinity
-from jaxunsup.affinity.sources import is_traced
+from jaxunsup.core.tracing import has_tracers
 
 
 def value(aff: Affinity, labels: Any, n_clusters: int) -> Float[Array, ""]:
@@ -71,7 +71,7 @@ def check_labels(name: str, labels: Any, aff: Affinity) -> Int[Array, " n"]:
     """One integer for each row of the affinity."""
     array = (
         jnp.asarray(labels)
-        if isinstance(labels, jax.Array) or is_traced(labels)
+        if isinstance(labels, jax.Array) or has_tracers(labels)
         else np.asarray(labels)
     )
     if array.shape != (aff.size,) or array.dtype.kind not in "biu":

@@ -1,5 +1,6 @@
 """Carry a partition to new points."""
 
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -9,8 +10,9 @@ from jaxtyping import Array, Float, Int
 
 from jaxunsup.affinity import Affinity, Prepared, empirical_degree
 from jaxunsup.affinity.distinct import fingerprints
-from jaxunsup.affinity.sources import Source, extend, is_traced, required
+from jaxunsup.affinity.sources import Source, extend, required
 from jaxunsup.core.pytree import Pytree
+from jaxunsup.core.tracing import has_tracers
 from jaxunsup.ncut.objective import check_labels, cut_ratios, cuts_and_volumes
 
 
@@ -37,6 +39,12 @@ class Predictor(Pytree):
 
     def _summary(self) -> list[str]:
         return [f"{self.volumes.shape[-1]} clusters", f"source={type(self.source).__name__}"]
+
+    @cached_property
+    def _lookup(self) -> tuple[np.ndarray, np.ndarray]:
+        """The fingerprints as whole words, and the order that sorts them."""
+        known = np.ascontiguousarray(self.fingerprints).view(np.uint64)[:, 0]
+        return known, np.argsort(known, kind="stable")
 
     def scores(self, shares: Any) -> Any:
         """a / v^2 - 2 S / (d v) for each point and cluster, from its S / d. The lowest wins."""
@@ -85,7 +93,7 @@ def predict(result: Any, x: Any) -> Int[Array | np.ndarray, " n"]:
     point's affinities to the training points. With a pure builder, this works under `jit`.
     """
     fitted = as_predictor(result)
-    if is_traced(fitted, x):
+    if has_tracers(fitted, x):
         return _nearest_center(fitted, extend(fitted.source, x, fitted.members)[1], jnp)
     rows = fitted.source.check(x)
     labels = _recall(fitted, rows)
@@ -122,10 +130,9 @@ def _recall(fitted: Predictor, rows: Any) -> np.ndarray:
     """The label of each row that was trained on, and -1 for the others."""
     if fitted.fingerprints is None:
         return np.full(rows.shape[0], -1, np.int32)
-    known = np.ascontiguousarray(fitted.fingerprints).view(np.uint64)[:, 0]
-    prints, labels = fingerprints(rows), np.array(fitted.labels)
+    (known, order), labels = fitted._lookup, np.asarray(fitted.labels)
+    prints = fingerprints(rows)
     if np.array_equal(prints, known):  # Twin nodes of a graph may have different labels.
-        return labels
-    order = np.argsort(known, kind="stable")
+        return labels.copy()
     places = order.take(np.searchsorted(known, prints, sorter=order), mode="clip")
     return np.where(known[places] == prints, labels[places], -1)

@@ -1,5 +1,7 @@
 """The result of `fit`: a partition of the core, carried back to the user's rows."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,13 +45,10 @@ class Cut(Pytree):
 def label_all(aff: Prepared, best: Partition) -> tuple[np.ndarray, Predictor | None]:
     """Labels for the user's rows. Core rows labelled -1 and rows of no weight count as new."""
     degrees, n_clusters = np.asarray(aff.core.degrees), len(best.ratios)
-    labels = np.where(aff.share > 0, best.labels[aff.index], -1)
-    found = labels[labels >= 0]
-    starts, numbers = first_seen(found)
-    labels[labels >= 0] = numbers
+    labels, order = renumber(aff, best.labels)
     if aff.source is None:
         return np.maximum(labels, 0), None
-    order, weights = found[starts], np.asarray(aff.source.weights)
+    weights = np.asarray(aff.source.weights)
     fitted = Predictor(
         source=aff.source.replace(weights=weights * (best.labels[: len(weights)] >= 0)),
         members=best.labels[:, None] == order[None],
@@ -59,9 +58,22 @@ def label_all(aff: Prepared, best: Partition) -> tuple[np.ndarray, Predictor | N
         fingerprints=aff.fingerprints,
         labels=None,
     )
-    if (labels < 0).any() and aff.aside is not None:
-        aside = np.flatnonzero((aff.share == 0) | (degrees[aff.index] == 0))
-        new = label_rows(fitted, unpack(aff.aside))
-        labels[aside] = np.where(labels[aside] < 0, new, labels[aside])
-    labels = np.maximum(labels, 0)
+    labels = label_rest(aff, labels, partial(label_rows, fitted))
     return labels, fitted.replace(labels=labels.copy())
+
+
+def renumber(aff: Prepared, core_labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The user's rows' labels, in order of appearance or -1, and each one's label in the core."""
+    labels = np.where(aff.share > 0, core_labels[aff.index], -1)
+    found = labels[labels >= 0]
+    starts, labels[labels >= 0] = first_seen(found)
+    return labels, found[starts]
+
+
+def label_rest(aff: Prepared, labels: np.ndarray, rule: Callable[[Any], Any]) -> np.ndarray:
+    """Replace each -1 by the `rule` for new rows, or by 0 if the affinity did not keep the row."""
+    labels = labels.copy()
+    if (labels < 0).any() and aff.aside is not None:
+        aside = np.flatnonzero((aff.share == 0) | (np.asarray(aff.core.degrees)[aff.index] == 0))
+        labels[aside] = np.where(labels[aside] < 0, rule(unpack(aff.aside)), labels[aside])
+    return np.maximum(labels, 0)

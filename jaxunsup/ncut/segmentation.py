@@ -6,7 +6,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from jaxunsup.affinity import from_matrix
-from jaxunsup.core.checks import as_count, as_key, check_memory, check_option
+from jaxunsup.core.checks import as_count, as_key, check_option
+from jaxunsup.core.memory import check_memory
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.ncut.budgets import EFFORTS
 from jaxunsup.ncut.fitting import fit

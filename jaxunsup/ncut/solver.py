@@ -165,7 +165,7 @@ def propose(
         chance = 0.3 + 0.4 * uniform(stream(seed, 3), (), dtype) + 1 / n_clusters
         broken = afresh | (uniform(stream(seed, 4, index), (capacity,), dtype) < chance)
         start = jnp.where(broken[owners] | (nodes >= n_cells), nodes, heads)
-        merged, ncut = merge(stream(seed, 5, index), matrix, n_clusters, start)
+        merged, ncut = merge(stream(seed, 5, index), matrix, n_clusters, start, capacity)
         if not work.coarse_rounds:
             return merged, ncut
         moved = refine(

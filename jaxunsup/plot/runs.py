@@ -51,8 +51,7 @@ def restarts(result: Any, *, ax: Axes | None = None, **style: Any) -> Axes:
     labels: list[Any] = [None]
     scores: Any
     if isinstance(result, Sweep):
-        if not result.sign:
-            raise ValueError("These runs have no score; give sweep minimize= or maximize=.")
+        result.require_score()
         scores, sign, summary = result.scores, result.sign, result.summary()
         points = zip(*(summary[axis] for axis in result.grid), strict=True)
         labels = [_point(result.grid, point) for point in points] or labels

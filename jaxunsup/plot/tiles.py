@@ -24,10 +24,9 @@ def filters(
     width), by default a square. At a greater `depth`, the weights are multiplied down to the data.
     """
     model = unwrapped(model)
-    layers = as_stack("model", getattr(model, "model", model), Stack).layers
-    if as_count("depth", depth) > len(layers):
-        raise ValueError(f"depth is {depth}; use 1 to {len(layers)}, the number of layers.")
-    weights = reduce(np.matmul, (np.asarray(apply_mask(own).weights) for own in layers[:depth])).T
+    stack = as_stack("model", getattr(model, "model", model), Stack)
+    layers = stack.layers[: stack.checked_depth(depth)]
+    weights = reduce(np.matmul, (np.asarray(apply_mask(own).weights) for own in layers)).T
     weights = weights[np.argsort(-np.linalg.norm(weights, axis=1))[: as_count("limit", limit)]]
     peaks = abs(weights).max(1, keepdims=True)
     return _show(weights / (peaks + (peaks == 0)), shape, ax, cmap="RdBu_r", vmin=-1, vmax=1)

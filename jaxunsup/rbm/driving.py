@@ -8,8 +8,8 @@ import numpy as np
 
 from jaxunsup.core import loop
 from jaxunsup.core.checkpoints import Journal
-from jaxunsup.core.checks import check_memory
 from jaxunsup.core.failures import diverged, salvage
+from jaxunsup.core.memory import check_memory
 from jaxunsup.rbm import likelihood, training
 from jaxunsup.rbm.data import Dataset
 from jaxunsup.rbm.model import RBM

@@ -1,45 +1,23 @@
 """The host side of the front doors: check what a user passes, and put it on the device."""
 
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import sparse
 
-from jaxunsup.core.checks import (
-    Rows,
-    as_array,
-    as_key,
-    as_rows,
-    as_weights,
-    check_memory,
-    float_type,
-)
+from jaxunsup.core.checks import Rows, as_array, as_count, as_key, as_rows, as_weights, float_type
+from jaxunsup.core.memory import check_memory
 from jaxunsup.core.padding import pad_rows, padded_size
 from jaxunsup.rbm.data import Dataset, SparseRows
 from jaxunsup.rbm.model import RBM
 from jaxunsup.rbm.settings import as_units
 from jaxunsup.rbm.units import Units
 
-_BLOCK_ENTRIES = 2**22
-_FEW_ROWS = 8
 _CHECKED: weakref.WeakValueDictionary[int, jax.Array] = weakref.WeakValueDictionary()
 """Parameters on the device that are known to be finite, by id. They cannot change."""
-_probe = jax.jit(lambda: 0)
-"""Inside `jit`, even this gives a tracer."""
-
-
-def is_traced(*values: Any) -> bool:
-    """Whether a transformation such as `jit` or `vmap` is at work, so that values are unknown."""
-    leaves = [leaf for value in values for leaf in _leaves(value)]
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in (*leaves, _probe()))
-
-
-def _leaves(value: Any) -> list[Any]:
-    return [value] if isinstance(value, list) else jax.tree.leaves(value)
+_encode = jax.jit(lambda units, v: units.encode(v))
 
 
 def key_for(key: Any, traced: bool) -> jax.Array:
@@ -52,8 +30,10 @@ def key_for(key: Any, traced: bool) -> jax.Array:
     return key if is_key else jax.random.key(key)
 
 
-def as_model(name: str, model: Any) -> RBM:
-    """A model whose parameters are finite, and agree in shape and type."""
+def as_model(name: str, model: Any, traced: bool = False) -> RBM:
+    """A model whose parameters are finite, and agree in shape and type, unless it is traced."""
+    if traced:
+        return model
     if not isinstance(model, RBM):
         hint = "its .model" if hasattr(model, "model") else "one from rbm.fit(...).model"
         raise TypeError(f"{name} must be an rbm.RBM, got a {type(model).__name__}; pass {hint}.")
@@ -86,9 +66,16 @@ def _parameter(name: str, value: Any, rank: int) -> Any:
     return value
 
 
+def length_for(model: RBM, length: Any, traced: bool) -> Any:
+    """The number of draws in a row: a document's length, and else 1."""
+    if model.units.replicated == (length is None):
+        raise ValueError(f"length is {length}; pass it for word counts, and only for them.")
+    return 1 if length is None else length if traced else as_count("length", length)
+
+
 def rows_for(name: str, x: Any, model: RBM) -> Rows:
     """Rows that suit a given model."""
-    rows = as_rows(name, x, model.units.n_columns(model.n_visible))
+    rows = as_rows(name, x, model.n_columns)
     model.units.checked(name, rows)
     return rows
 
@@ -129,7 +116,7 @@ def training_data(
     if given is None:
         rows = as_rows("x", x)
         units, dtype = units.checked("x", rows), float_type(rows)
-        n_visible = jax.eval_shape(units.encode, jax.ShapeDtypeStruct(rows.shape[1:], dtype)).size
+        n_visible = _encode.eval_shape(units, jax.ShapeDtypeStruct(rows.shape[1:], dtype)).size
         return as_dataset("x", rows, units, sample_weight, dtype), units, n_visible
     if visible is not None and type(units) is not type(given.units):
         raise ValueError(
@@ -168,38 +155,3 @@ def _compact(rows: np.ndarray, dtype: Any) -> np.ndarray:
         if small is not part and (small != part).any():
             return rows.astype(dtype, copy=False)
     return small
-
-
-def by_rows(function: Callable[..., jax.Array], model: RBM, v: Any, *args: Any) -> jax.Array:
-    """`function(model, v, *args)`: as it is when traced, and else checked and in blocks of rows."""
-    if is_traced(model, v, *args) or any(arg is not None for arg in args):
-        return function(model, jnp.asarray(v), *args)
-    model = as_model("model", model)
-    return in_blocks(lambda rows: function(model, rows, *args), v, model, max(model.weights.shape))
-
-
-def in_blocks(function: Callable[[Any], jax.Array], v: Any, model: RBM, width: int) -> jax.Array:
-    """`function` of rows v that suit `model`, where its widest layer has `width` units."""
-    if not sparse.issparse(v):
-        v = as_array("v", v, 1, 2)
-        if v.ndim == 1:
-            return jax.device_put(np.asarray(in_blocks(function, v[None], model, width))[0])
-    rows = rows_for("v", v, model)
-    n_rows = rows.shape[0]
-    most, dtype = 1024 if 1024 * width <= _BLOCK_ENTRIES else 64, model.dtype
-    size = _FEW_ROWS if n_rows <= _FEW_ROWS else min(padded_size(n_rows), most)
-
-    def block(first: int) -> jax.Array:
-        part: Any = rows[first : first + size]
-        part = np.asarray(part.toarray() if sparse.issparse(part) else part, dtype)
-        return function(part if len(part) == size else pad_rows(part, size))
-
-    pending = block(0)
-    if n_rows <= size:
-        return jax.device_put(np.asarray(pending)[:n_rows])
-    check_memory("The result", 2 * n_rows * pending.nbytes / size, "pass fewer rows at a time")
-    result = np.empty((n_rows, *pending.shape[1:]), pending.dtype)
-    for first in range(0, n_rows, size):  # The device works on one block while the host copies.
-        done, pending = pending, block(first + size) if first + size < n_rows else pending
-        result[first : first + size] = np.asarray(done)[: n_rows - first]
-    return jax.device_put(result)

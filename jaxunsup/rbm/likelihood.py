@@ -14,9 +14,11 @@ import jax
 import jax.numpy as jnp
 
 from jaxunsup.core import loop
-from jaxunsup.core.checks import as_count, check_memory, check_option
+from jaxunsup.core.checks import as_count, check_option
+from jaxunsup.core.memory import check_memory
 from jaxunsup.core.precision import matmul
 from jaxunsup.core.pytree import Pytree
+from jaxunsup.core.tracing import is_traced
 from jaxunsup.rbm import estimates, exact, inputs, noise
 from jaxunsup.rbm.data import Dataset
 from jaxunsup.rbm.estimates import Estimate, Question
@@ -75,7 +77,7 @@ def log_likelihood(
         n_masks=n_masks,
         progress=progress,
     )
-    return _ask(key, model, x, sample_weight, 1, True, budget)[0]
+    return _ask(key, model, x, sample_weight, None, True, budget)[0]
 
 
 def log_partition(
@@ -104,7 +106,7 @@ def perplexity(
     >>> round(float(perplexity(0, model, [[1, 0, 1]]).value), 3)
     2.0
     """
-    estimate, question = _ask(key, model, x, sample_weight, 1, True, Budget(**options))
+    estimate, question = _ask(key, model, x, sample_weight, None, True, Budget(**options))
     return _per_word(estimate, question)
 
 
@@ -126,16 +128,12 @@ def _per_word(estimate: Estimate, question: Question) -> Estimate:
 def _ask(
     key: Any, model: Any, x: Any, sample_weight: Any, length: Any, of_rows: bool, budget: Budget
 ) -> tuple[Estimate, Question]:
-    traced = inputs.is_traced(key, model, x, sample_weight, length)
-    key, model = inputs.key_for(key, traced), model if traced else inputs.as_model("model", model)
+    traced = is_traced(key, model, x, sample_weight, length)
+    key, model = inputs.key_for(key, traced), inputs.as_model("model", model, traced)
     data = None
     if x is not None or of_rows:
         data = inputs.dataset_for("x", x, model, sample_weight, traced)
-    if length is not None and not traced:
-        as_count("length", length)
-    if not of_rows and model.units.replicated == (length is None):
-        raise ValueError(f"length is {length}; pass it for word counts, and only for them.")
-    length = 1 if length is None else length
+    length = 1 if of_rows else inputs.length_for(model, length, traced)
     estimate, question = measure(key, model, data, budget, traced, length, of_rows)
     if not traced:
         warn_unless_converged(estimate, 4)

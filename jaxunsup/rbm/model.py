@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Float
 
 from jaxunsup.core.precision import einsum, matmul
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.rbm.arrays import gated, like, softplus
+from jaxunsup.rbm.entries import Entries
 from jaxunsup.rbm.units import Bernoulli, Layer, PerRow, Units
 
 Hidden = Float[Array, "*batch hidden"]
@@ -97,7 +99,13 @@ class RBM(Pytree):
 
     @property
     def dtype(self) -> Any:
-        return jnp.result_type(self.weights.dtype, float)
+        dtype = self.weights.dtype  # `jnp.result_type` takes a sixth of a call on one row.
+        return jax.dtypes.canonicalize_dtype(dtype if jnp.issubdtype(dtype, np.floating) else float)
+
+    @property
+    def n_columns(self) -> int:
+        """The width of a row of data. Categories have more units than columns."""
+        return self.units.n_columns(self.n_visible)
 
     @property
     def parameters(self) -> Parameters:
@@ -111,9 +119,10 @@ class RBM(Pytree):
 
     def encode(self, v: Any) -> Layer:
         """The statistics t of rows of data."""
-        n_columns = self.units.n_columns(self.n_visible)
-        if v.shape[-1:] != (n_columns,):
-            raise ValueError(f"v has shape {v.shape}, but the model takes {n_columns} columns.")
+        if v.shape[-1:] != (self.n_columns,):
+            raise ValueError(
+                f"v has shape {v.shape}, but the model takes {self.n_columns} columns."
+            )
         return self.units.encode(jnp.asarray(v, self.dtype))
 
     def observe(self, v: Any, mask: Mask | None = None) -> tuple[Layer, Hidden]:
@@ -122,11 +131,16 @@ class RBM(Pytree):
         return t, hidden_input(self, t, mask)
 
 
-def hidden_input(model: RBM, t: Layer, mask: Mask | None = None) -> Hidden:
+def hidden_input(model: RBM, t: Layer | Entries, mask: Mask | None = None) -> Hidden:
     """x = size * c + W't, so that P(h = 1 | v) = sigmoid(x)."""
     mask = mask or model.keep
-    x = _product("...v,vh->...h", gated(t, mask.visible), model.weights, mask.weights)
-    return gated(x + model.units.size(t)[..., None] * like(x, model.hidden_bias), mask.hidden)
+    if isinstance(t, Entries):
+        x = t @ gated(gated(model.weights, mask.weights).T, mask.visible).T
+        size = model.units.size(t.totals[:, None])
+    else:
+        x = _product("...v,vh->...h", gated(t, mask.visible), model.weights, mask.weights)
+        size = model.units.size(t)
+    return gated(x + size[..., None] * like(x, model.hidden_bias), mask.hidden)
 
 
 def visible_field(model: RBM, h: Hidden, mask: Mask | None = None) -> Layer:
@@ -171,7 +185,7 @@ def hidden_log_density(model: RBM, h: Hidden) -> PerRow:
     return matmul(h, model.hidden_bias) + model.units.log_normalizer(visible_field(model, h))
 
 
-def mean_features(model: RBM, t: Layer) -> Hidden:
+def mean_features(model: RBM, t: Layer | Entries) -> Hidden:
     """E_m E[m * h | v, m], the hidden means averaged over the model's masks.
 
     It is exact for hidden masks. Under weight or visible masks the input is taken to be normal,

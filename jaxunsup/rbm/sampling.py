@@ -10,8 +10,10 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxunsup.core import loop
-from jaxunsup.core.checks import as_array, as_count, check_memory
+from jaxunsup.core.checks import as_array, as_count
+from jaxunsup.core.memory import check_memory
 from jaxunsup.core.padding import pad_rows
+from jaxunsup.core.tracing import is_traced
 from jaxunsup.rbm import gibbs, inputs, noise
 from jaxunsup.rbm.masks import draw_mask
 from jaxunsup.rbm.model import RBM
@@ -38,10 +40,10 @@ def sample(
     >>> sample(0, model, 2).tolist()
     [[1.0, 0.0], [1.0, 0.0]]
     """
-    traced = inputs.is_traced(key, model, length)
-    model = model if traced else inputs.as_model("model", model)
+    traced = is_traced(key, model, length)
+    model = inputs.as_model("model", model, traced)
     size = checked_size(model, n_samples, length, traced)
-    shape = int(n_samples), model.units.n_columns(model.n_visible)
+    shape = int(n_samples), model.n_columns
     blank = np.broadcast_to(np.asarray(np.nan, model.dtype), shape)
     return _complete(key, model, blank, size, n_steps, traced, progress)
 
@@ -56,7 +58,7 @@ def impute(key: Any, model: Any, x: Any, *, n_steps: Any = 1000, progress: bool 
     >>> impute(0, model, [[0, np.nan]]).tolist()
     [[0.0, 1.0]]
     """
-    traced = inputs.is_traced(key, model, x)
+    traced = is_traced(key, model, x)
     if not traced:
         model = inputs.as_model("model", model)
         x = as_array("x", x, 2, allow_nan=True)
@@ -68,12 +70,11 @@ def impute(key: Any, model: Any, x: Any, *, n_steps: Any = 1000, progress: bool 
 
 def checked_size(model: RBM, n_samples: Any, length: Any, traced: bool) -> Any:
     """The number of draws in each row of a sample, if the request is valid."""
-    if model.units.replicated == (length is None):
-        raise ValueError(f"length is {length}; pass it for word counts, and only for them.")
-    n_bytes = 12 * as_count("n_samples", n_samples) * model.units.n_columns(model.n_visible)
+    size = inputs.length_for(model, length, traced)
+    n_bytes = 12 * as_count("n_samples", n_samples) * model.n_columns
     if not traced:
         check_memory("The sample", n_bytes, "lower n_samples")
-    return 1 if length is None else length if traced else as_count("length", length)
+    return size
 
 
 def block_rows(model: RBM, n_rows: int) -> int:

@@ -4,24 +4,25 @@ Called directly, these check their input, take any kind of table, and work in bo
 Under `jit`, `vmap` or `grad`, or with a mask, they are plain array functions.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxunsup.rbm.arrays import like, softplus
-from jaxunsup.rbm.inputs import by_rows
-from jaxunsup.rbm.masks import apply_mask
+from jaxunsup.core.tracing import is_traced
+from jaxunsup.rbm.blocks import by_rows
+from jaxunsup.rbm.entries import Entries
+from jaxunsup.rbm.flips import exact_scores, scorer
+from jaxunsup.rbm.inputs import as_model
 from jaxunsup.rbm.model import (
     RBM,
     Mask,
-    hidden_input,
     marginal_energy,
     mean_features,
     visible_field,
 )
-from jaxunsup.rbm.units import Bernoulli
 
 
 def free_energy(model: Any, v: Any, mask: Mask | None = None) -> Array:
@@ -31,7 +32,9 @@ def free_energy(model: Any, v: Any, mask: Mask | None = None) -> Array:
     >>> free_energy(model, [[1, 0], [1, 1]]).tolist()
     [-1.0, -3.0]
     """
-    return by_rows(_free_energy, model, v, mask)
+    if mask is not None:
+        return by_rows(partial(_free_energy, model, mask=mask), [model], v, traced=True)
+    return _scored(_free_energy, model, v)
 
 
 def features(model: Any, v: Any) -> Array:
@@ -40,7 +43,7 @@ def features(model: Any, v: Any) -> Array:
     >>> features(RBM(jnp.zeros((2, 1)), jnp.zeros(2), jnp.zeros(1)), [[1, 0]]).tolist()
     [[0.5]]
     """
-    return by_rows(_features, model, v)
+    return _scored(hidden_features, model, v, takes_entries=True)
 
 
 def reconstruction_error(model: Any, v: Any) -> Array:
@@ -52,7 +55,7 @@ def reconstruction_error(model: Any, v: Any) -> Array:
     >>> reconstruction_error(model, [[1, 0]]).tolist()
     [0.25]
     """
-    return by_rows(squared_errors, model, v)
+    return _scored(squared_errors, model, v)
 
 
 def pseudo_likelihood(model: Any, v: Any) -> Array:
@@ -64,17 +67,26 @@ def pseudo_likelihood(model: Any, v: Any) -> Array:
     >>> round(float(jnp.exp(pseudo_likelihood(model, [[1, 0, 1]]))[0]), 3)
     0.125
     """
-    return by_rows(_pseudo_likelihood, model, v)
+    traced = is_traced(model, v)
+    model = as_model("model", model, traced)
+    return by_rows(partial(exact_scores, model) if traced else scorer(model), [model], v, traced)
+
+
+def _scored(function: Callable[..., Array], model: Any, v: Any, **options: bool) -> Array:
+    traced = is_traced(model, v)
+    model = as_model("model", model, traced)
+    return by_rows(partial(function, model), [model], v, traced, **options)
 
 
 @jax.jit
-def _free_energy(model: RBM, v: Array, mask: Mask | None) -> Array:
+def _free_energy(model: RBM, v: Array, mask: Mask | None = None) -> Array:
     return marginal_energy(model, model.encode(v), mask)
 
 
 @jax.jit
-def _features(model: RBM, v: Array) -> Array:
-    return mean_features(model, model.encode(v))
+def hidden_features(model: RBM, v: Array | Entries) -> Array:
+    """`features` without the checks."""
+    return mean_features(model, v if isinstance(v, Entries) else model.encode(v))
 
 
 @jax.jit
@@ -83,23 +95,3 @@ def squared_errors(model: RBM, v: Array) -> Array:
     t, units = model.encode(v), model.units
     field = visible_field(model, mean_features(model, t), Mask(weights=model.keep.weights))
     return units.squared_error(t, units.size(t)[..., None] * units.mean(field))
-
-
-@jax.jit
-def _pseudo_likelihood(model: RBM, v: Array) -> Array:
-    if not isinstance(model.units, Bernoulli):
-        raise TypeError(
-            f"pseudo_likelihood needs Bernoulli units, not {type(model.units).__name__}; "
-            "use log_likelihood."
-        )
-    model, t = apply_mask(model), model.encode(v)
-    x = hidden_input(model, t)
-
-    def add(total: Array, column: tuple[Array, Array, Array]) -> tuple[Array, None]:
-        value, bias, weights = column
-        off = x - value[..., None] * like(x, weights)
-        log_odds = bias + (softplus(off + like(x, weights)) - softplus(off)).sum(-1)
-        return total + value * log_odds - softplus(log_odds), None
-
-    columns = jnp.moveaxis(t, -1, 0), model.visible_bias, model.weights
-    return jax.lax.scan(add, jnp.zeros_like(t[..., 0]), columns)[0]

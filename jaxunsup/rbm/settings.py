@@ -112,12 +112,14 @@ def default_sampler(model: RBM) -> Sampler:
     return Tempering() if model.weights.size <= model.units.tempered_up_to else Persistent()
 
 
-def default_learning_rate(deviation: Array, n_hidden: int) -> Array:
+def default_learning_rate(deviation: Array, model: RBM) -> Array:
     """A rate at which one step of `rmsprop` moves no unit's input by more than about 1.
 
     `deviation` is the mean over rows of sum |t - mean t|.
     """
-    return 1 / jnp.maximum(jnp.maximum(deviation, 0.3 * n_hidden), 50)
+    return 1 / jnp.maximum(
+        jnp.maximum(deviation, 0.3 * model.n_hidden), 1 / model.units.highest_rate
+    )
 
 
 def n_updates(settings: Settings, n_rows: Any, model: RBM) -> Any:

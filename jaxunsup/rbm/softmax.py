@@ -10,11 +10,12 @@ from flax import struct
 from jaxtyping import Array, Float
 from scipy import sparse
 
-from jaxunsup.core.checks import Rows, as_count, as_number, check_memory
+from jaxunsup.core.checks import Rows, as_count, as_number
+from jaxunsup.core.memory import check_memory
 from jaxunsup.core.precision import matmul
 from jaxunsup.rbm import noise
 from jaxunsup.rbm.arrays import like, ragged_table
-from jaxunsup.rbm.units import Layer, PerRow, Units
+from jaxunsup.rbm.units import Layer, PerRow, Units, dense_row
 
 _MAX_WORDS = 10**7
 
@@ -101,8 +102,7 @@ class Categorical(Units):
 
     def checked(self, name: str, x: Rows) -> Units:
         _check_whole(name, x, "category codes", "number each column's categories from 0")
-        highest = x.max(axis=0)
-        needed = (highest.toarray().ravel() if sparse.issparse(x) else highest).astype(float) + 1
+        needed = dense_row(x.max(axis=0)).astype(float) + 1
         counts = needed if self.n_categories is None else self._given_counts(len(needed))
         if (unknown := needed > counts).any():
             column = unknown.argmax()

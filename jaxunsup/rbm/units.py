@@ -37,6 +37,8 @@ class Units(Pytree):
     """Whether a unit can be dropped."""
     tempered_up_to: ClassVar[float] = 2**14
     """The most weights for which the default sampler is parallel tempering."""
+    highest_rate: ClassVar[float] = 0.02
+    """A cap on the default learning rate."""
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -120,11 +122,10 @@ class Bernoulli(Units):
         return jax.nn.sigmoid(field)
 
     def checked(self, name: str, x: Rows) -> "Units":
-        low, high = x.min(), x.max()
-        if low < -1e-6 or high > 1 + 1e-6:  # Scaling to [0, 1] can overshoot by rounding.
+        if not is_unit(x):
             raise ValueError(
-                f"{name} runs from {low:g} to {high:g}, but Bernoulli units need values in [0, 1]; "
-                'scale it, or use visible="gaussian".'
+                f"{name} runs from {x.min():g} to {x.max():g}, but Bernoulli units need values in "
+                '[0, 1]; scale it, or use visible="gaussian".'
             )
         return self
 
@@ -185,7 +186,7 @@ class Gaussian(Units):
 
     def checked(self, name: str, x: Rows) -> "Units":
         as_number("floor", self.floor)
-        low, high = (_dense(extreme(axis=0)).astype(float) for extreme in (x.min, x.max))
+        low, high = (dense_row(extreme(axis=0)).astype(float) for extreme in (x.min, x.max))
         span, limits = high - low, np.finfo(float_type(x))
         blurred = (span < 100 * limits.eps * abs(high)) & (x.dtype != limits.dtype)
         extreme = (span < limits.tiny**0.4) | (span > limits.max**0.4)
@@ -198,5 +199,15 @@ class Gaussian(Units):
         return self
 
 
-def _dense(x: Any) -> np.ndarray:
+def is_unit(x: Any) -> bool:
+    """Whether all of a table is in [0, 1], but for the rounding that scaling to it leaves."""
+    # Read as unsigned integers, negative numbers and NaN lie above 1, so one pass settles most.
+    if type(x) is np.ndarray and x.dtype in (np.float32, np.float64):
+        words = f"u{x.itemsize}"
+        if x.view(words).max() <= x.dtype.type(1).view(words):
+            return True
+    return bool(x.min() >= -1e-6 and x.max() <= 1 + 1e-6)
+
+
+def dense_row(x: Any) -> np.ndarray:
     return x.toarray().ravel() if sparse.issparse(x) else x

@@ -120,7 +120,7 @@ def begin(key: Array, data: Dataset, model: RBM, terms: Terms, settings: Setting
     rate = settings.learning_rate
     if rate is None:
         deviation = abs(t - size[:, None] * offset[None]).sum() / len(t)
-        rate = default_learning_rate(deviation, model.n_hidden)
+        rate = default_learning_rate(deviation, model)
     sampler = settings.sampler or default_sampler(model)
     hidden = gibbs.sample_hidden(noise.stream(key, 2), inputs)
     base_bias = model.units.base_bias(mean, data.n_rows).astype(model.dtype)

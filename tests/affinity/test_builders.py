@@ -225,3 +225,10 @@ def test_too_narrow_a_kernel_suggests_a_width_that_works():
 def test_bad_input_is_named(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_a_search_among_ties_gives_each_neighbor_once():
+    x = np.random.default_rng(5).integers(2, size=(3000, 14)).astype(float)
+    found = search.nearest(x, x, 8)
+    assert_allclose(found.distances, np.sort(cdist(x, x), axis=1)[:, :8], atol=1e-3)
+    assert (np.diff(np.sort(found.indices, axis=1)) > 0).all()

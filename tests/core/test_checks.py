@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from jaxunsup.core import checks
+from jaxunsup.core import checks, memory
 from jaxunsup.core.padding import SMALL, padded_size
 
 
@@ -55,7 +55,7 @@ def test_duplicate_sparse_entries_add_without_overflow():
 
 def test_an_oversized_job_gets_an_estimate():
     with pytest.raises(ValueError, match=r"1,048,576.0 GiB.*shrink it"):
-        checks.check_memory("The job", 2**50, "shrink it")
+        memory.check_memory("The job", 2**50, "shrink it")
 
 
 @given(st.integers(1, 10**8))

@@ -123,9 +123,10 @@ def test_fit_recovers_the_distribution_and_improves_on_pretraining(kind):
 
 
 @pytest.mark.filterwarnings("ignore:AIS has not converged")
-def test_the_default_survives_clustered_data(load):
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_default_survives_clustered_data(load, seed):
     data = load("binary/mushrooms")
-    model = dbm.fit(0, data["x_train"], (100, 100), epochs=60).model
+    model = dbm.fit(seed, data["x_train"], (100, 100), epochs=60).model
     bound = dbm.lower_bound(0, model, data["x_valid"], n_chains=32, n_temperatures=4000)
     assert min(bound.value, bound.reverse) > -20
 

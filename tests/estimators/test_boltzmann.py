@@ -132,3 +132,18 @@ def test_the_classifier_picks_its_units_and_learns(x, units):
     fitted = DBNClassifier(32, random_state=0).fit(x[::2], names[::2])
     assert isinstance(fitted.classifier_.model.layers[0].units, units)
     assert fitted.score(x[1::2], names[1::2]) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [
+        (np.where(BITS, np.nan, BITS), "NaN"),
+        (np.where(BITS, -np.inf, BITS), "infinity"),
+        (BITS[:, :9], "9 features"),
+        (BITS[0], "2D array"),
+        (BITS[:0], "0 sample"),
+    ],
+)
+def test_bad_new_rows_are_named(x, message):
+    with pytest.raises(ValueError, match=message):
+        small().fit(BITS).transform(x)

@@ -15,7 +15,8 @@ from sklearn.neighbors import NearestNeighbors
 from jaxunsup import affinity, ncut
 from jaxunsup.affinity import Gaussian
 
-NOISE = np.random.default_rng(0).normal(size=(300, 2))
+# On this grid, a shift of 1e8 rounds nothing away.
+NOISE = np.round(np.random.default_rng(0).normal(size=(300, 2)) * 2**20) / 2**20
 HALVES = np.repeat([0, 1], 150)
 BLOBS = NOISE * 0.6 + 4 * HALVES[:, None]
 PAIRS = np.kron(np.eye(3), [[0, 1], [1, 0]])

@@ -192,3 +192,11 @@ def test_a_users_unit_type_trains_and_is_scored():
     entropy = stats.entropy(np.unique(X, axis=0, return_counts=True)[1])
     assert -entropy - 0.05 < exact.value < -entropy
     assert abs(ais.value - exact.value) < 4 * ais.stderr
+
+
+def test_a_step_reports_the_norm_of_its_gradient():
+    settings = rbm.Settings(optimizer=optax.sgd, learning_rate=0.5, centred=False, decay=0)
+    before = rbm.init(KEY, X, 3, settings)
+    after, info = rbm.step(KEY, before, X[:100], settings)
+    change = optax.tree.sub(after.model.parameters, before.model.parameters)
+    assert_allclose(optax.tree.norm(change), 0.5 * info.gradient_norm, rtol=1e-3)

@@ -95,8 +95,7 @@ class Sweep(Pytree):
     def best(self, **point: Any) -> Any:
         """The output of the best restart at a grid point, or stacked over the axes not named."""
         self._require("best", "all", "best")
-        if not self.sign:
-            raise ValueError("These runs have no score; give sweep minimize= or maximize=.")
+        self.require_score()
 
         def best(tally: Tally, row: int, where: dict[str, Any]) -> Any:
             if (restart := tally.best_restart[row]) < 0:
@@ -129,6 +128,11 @@ class Sweep(Pytree):
         scored = ("best_score", "best_restart", "mean_score", "std_score") if self.sign else ()
         names = (*scored, "n_finished", "n_diverged")
         return self._coordinates(1) | {name: getattr(self, name).ravel() for name in names}
+
+    def require_score(self) -> None:
+        """Refuse a sweep whose runs cannot be ranked."""
+        if not self.sign:
+            raise ValueError("These runs have no score; give sweep minimize= or maximize=.")
 
     def _require(self, name: str, *allowed: str) -> None:
         if self.keep not in allowed:

@@ -10,15 +10,9 @@ from scipy import sparse
 
 from jaxunsup.core import devices, loop
 from jaxunsup.core.checkpoints import journal_for
-from jaxunsup.core.checks import (
-    as_array,
-    as_count,
-    as_key,
-    as_number,
-    check_host_memory,
-    check_option,
-)
+from jaxunsup.core.checks import as_array, as_count, as_key, as_number, check_option
 from jaxunsup.core.failures import salvage
+from jaxunsup.core.memory import check_host_memory
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.core.sweeps import grids, sizing
 from jaxunsup.core.sweeps.chunks import Call, Program

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 from jax.extend.core import Literal, jaxprs_in_params
 
-from jaxunsup.core.checks import available_memory, check_memory
+from jaxunsup.core.memory import available_memory, check_memory
 
 Shape = tuple[int, ...]
 

@@ -36,6 +36,7 @@ class WithLatent(Units):
 
     maskable = True
     tempered_up_to = math.inf  # Coupled hidden layers make modes that plain chains never leave.
+    highest_rate = 0.01  # At twice this, such modes can grow faster than even tempering finds them.
 
     @property
     def parameters(self) -> dict[str, Any]:

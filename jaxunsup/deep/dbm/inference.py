@@ -6,10 +6,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxunsup.core.tracing import is_traced
 from jaxunsup.deep.dbm.folded import Folded
 from jaxunsup.deep.dbm.model import DBM, fold
-from jaxunsup.deep.stack import as_stack, by_rows, means
-from jaxunsup.rbm import inputs, likelihood, sampling
+from jaxunsup.deep.stack import as_stack, means
+from jaxunsup.rbm import likelihood, sampling
+from jaxunsup.rbm.blocks import by_rows
 from jaxunsup.rbm.estimates import Estimate
 
 
@@ -44,8 +46,8 @@ def impute(key: Any, model: Any, x: Any, **options: Any) -> Array:
 
 def augment(model: Any, v: Any) -> Array:
     """Rows v with E[hL | v] appended, as input to any classifier: (rows, columns + top units)."""
-    model = as_stack("model", model, DBM, inputs.is_traced(model, v))
-    return by_rows(lambda rows: _augment(model, rows), model, v)
+    model = as_stack("model", model, DBM, traced := is_traced(model, v))
+    return by_rows(lambda rows: _augment(model, rows), model.layers, v, traced)
 
 
 @jax.jit
@@ -55,4 +57,4 @@ def _augment(model: DBM, v: Array) -> Array:
 
 
 def _folded(model: Any) -> Folded:
-    return fold(as_stack("model", model, DBM, inputs.is_traced(model)))
+    return fold(as_stack("model", model, DBM, is_traced(model)))

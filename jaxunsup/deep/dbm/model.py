@@ -31,6 +31,8 @@ class DBM(Stack):
 
     n_iterations: int = struct.field(pytree_node=False, default=N_ITERATIONS)
 
+    takes_entries = False
+
     def feedback(self, v: Array) -> tuple[Array, ...]:
         folded = fold(self)
         odd, even = folded.settle(self.layers[0].encode(v), folded.keep)

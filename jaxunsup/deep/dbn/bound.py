@@ -9,6 +9,7 @@ from jaxtyping import Array
 
 from jaxunsup.core.checks import as_count
 from jaxunsup.core.precision import matmul
+from jaxunsup.core.tracing import is_traced
 from jaxunsup.deep.dbn.model import DBN, through, transposed
 from jaxunsup.deep.stack import as_stack
 from jaxunsup.rbm import estimates, gibbs, inputs, likelihood, noise
@@ -34,7 +35,7 @@ def lower_bound(
     >>> round(float(jnp.exp(lower_bound(0, DBN((layer, layer)), [[1, 0]]).value)), 3)
     0.25
     """
-    traced = inputs.is_traced(key, model, x, sample_weight)
+    traced = is_traced(key, model, x, sample_weight)
     key, model = inputs.key_for(key, traced), as_stack("model", model, DBN, traced)
     bottom, top = model.layers[0], model.layers[-1]
     if len(model.layers) == 1:

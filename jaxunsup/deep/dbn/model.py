@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from jaxunsup.core.tracing import is_traced
 from jaxunsup.deep.stack import Stack, as_stack, means
-from jaxunsup.rbm import inputs
 from jaxunsup.rbm.data import Dataset
 from jaxunsup.rbm.model import RBM, Mask
 from jaxunsup.rbm.units import Bernoulli
@@ -39,7 +39,7 @@ def add_layer(model: Any) -> DBN:
     >>> add_layer(RBM(jnp.zeros((6, 2)), jnp.zeros(6), jnp.zeros(2))).sizes
     (2, 6)
     """
-    model = as_stack("model", model, DBN, inputs.is_traced(model))
+    model = as_stack("model", model, DBN, is_traced(model))
     return DBN((*model.layers, mirrored(model.layers[-1])), model.n_mirrored + 1)
 
 

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxunsup.core.tracing import is_traced
 from jaxunsup.deep.dbn.model import DBN
 from jaxunsup.deep.stack import as_stack
 from jaxunsup.rbm import inputs, noise, sampling
@@ -28,7 +29,7 @@ def sample(
     >>> sample(0, DBN((layer, layer)), 1).tolist()
     [[1.0, 0.0]]
     """
-    traced = inputs.is_traced(key, model, length)
+    traced = is_traced(key, model, length)
     key, model = inputs.key_for(key, traced), as_stack("model", model, DBN, traced)
     *lower, top = model.layers[: model.n_trained]  # A mirrored layer changes no probability.
     size = sampling.checked_size(model.layers[0], n_samples, length, traced)
