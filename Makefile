@@ -36,9 +36,10 @@ experiments: $(VENV)/.experiments
 	set -e; for name in $(or $(ONLY),$(EXPERIMENTS)); do \
 		$(BIN)/python -m experiments.$$name; cp results/full/$$name.png docs/figures; done
 
-# `make bench ONLY="ncut.graphs rbm"` runs the benchmarks whose names contain those words.
+# `make bench ONLY="ncut.graphs rbm"` runs the benchmarks whose names contain those words,
+# and gives the performance page their tables.
 bench: $(VENV)/.bench
-	$(BIN)/python -m experiments.benchmarks $(ONLY)
+	$(BIN)/python -m experiments.benchmarks --page docs/performance.md $(ONLY)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -17,9 +17,7 @@ nav:
       - plots.md
   - Results:
       - experiments.md
-      - ncut-performance.md
-      - rbm-performance.md
-      - deep-performance.md
+      - performance.md
       - data.md
   - API:
       - api/jaxunsup.md

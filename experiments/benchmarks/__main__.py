@@ -3,50 +3,51 @@
 import argparse
 import importlib
 import inspect
-import math
-import pkgutil
 from collections.abc import Callable
+from pathlib import Path
 
-from experiments import benchmarks
+from experiments.benchmarks import page
 from experiments.benchmarks.harness import Report
+
+MODULES = (
+    "ncut_kernels",
+    "ncut_graphs",
+    "ncut_points",
+    "ncut_images",
+    "rbm_speed",
+    "deep_speed",
+    "sweeps",
+    "estimators",
+    "front_doors",
+    "rbm_quality",
+    "deep_quality",
+)
 
 
 def discover() -> dict[str, Callable[[], Report]]:
-    """Every function named `bench_*` in this package, as "module.name"."""
+    """Every function named `bench_*`, as "module.name", in the order of the page."""
     return {
-        f"{module.name}.{name.removeprefix('bench_')}": function
-        for module in pkgutil.iter_modules(benchmarks.__path__)
-        if module.name != "__main__"
-        for name, function in vars(importlib.import_module(f".{module.name}", __package__)).items()
+        f"{module}.{name.removeprefix('bench_')}": function
+        for module in MODULES
+        for name, function in vars(importlib.import_module(f".{module}", __package__)).items()
         if name.startswith("bench_")
     }
-
-
-def markdown(report: Report) -> str:
-    lines = ["| Contender | Cold, s | Warm, s | Peak, GiB | Quality |", "|---|---|---|---|---|"]
-    for name, run in report.measurements.items():
-        warm = "" if math.isnan(run.warm) else f"{run.warm:.3g}"
-        scores = ", ".join(f"{score} {value:.5g}" for score, value in run.scores.items())
-        lines.append(f"| {name} | {run.cold:.3g} | {warm} | {run.peak:.2f} | {scores} |")
-    lines += ["", "| Figure | Measured | Target | |", "|---|---|---|---|"]
-    for target in report.targets:
-        bounds = (("at least", target.at_least), ("at most", target.at_most))
-        goal = ", ".join(f"{word} {bound:.5g}" for word, bound in bounds if math.isfinite(bound))
-        verdict = "met" if target.met else "**missed**"
-        lines.append(f"| {target.name} | {target.value:.4g} | {goal} | {verdict} |")
-    return "\n".join(lines)
 
 
 def main() -> None:
     jobs = discover()
     parser = argparse.ArgumentParser(description=__doc__, epilog="Names: " + ", ".join(jobs))
     parser.add_argument("words", nargs="*", default=[""])
-    words = parser.parse_args().words
-    chosen = {name: job for name, job in jobs.items() if any(word in name for word in words)}
+    parser.add_argument("--page", type=Path, help="the page to update; else only print")
+    options = parser.parse_args()
+    chosen = [name for name in jobs if any(word in name for word in options.words)]
     if not chosen:
-        parser.error(f"no benchmark matches {words}")
-    for name, job in chosen.items():
-        print(f"### `{name}`\n\n{inspect.getdoc(job)}\n\n{markdown(job())}\n", flush=True)
+        parser.error(f"no benchmark matches {options.words}")
+    for name in chosen:
+        text = page.section(name, inspect.getdoc(jobs[name]), jobs[name]())
+        print(text, flush=True)
+        if options.page:
+            options.page.write_text(page.updated(options.page.read_text(), text, list(jobs)))
 
 
 if __name__ == "__main__":

@@ -50,7 +50,14 @@ def _bounds(data: Data, model: Any) -> dict[str, float]:
 
 
 def bench_dbm() -> Report:
-    """The variational bound of a 784-500-1000 DBM on binarized MNIST."""
+    """The variational bound of a 784-500-1000 DBM on binarized MNIST.
+
+    The recipe pre-trains for 6 and 3 epochs. It then trains jointly for 150, with
+    `learning_rate=0.008`, `n_iterations=2` and `rbm.Persistent(n_steps=3)`. Layer 0 has L1 of 8e-5
+    and L2 of 1e-5, and layer 1 has L2 of 5e-4. The bound has 10 iterations of mean field, and the
+    library's AIS has 20,000 temperatures. The published bound is -84.62. The top deviation is that
+    of a top unit's mean over the test rows: a small one means that the layer adds little.
+    """
     runs = compare(partial(dataset, "binary/binarized_mnist"), {"jaxunsup": _dbm}, _bounds, 0)
     run = runs["jaxunsup"]
     bound = Target("Test bound", min(run.scores["test"], run.scores["AIS"]), -86)
@@ -90,7 +97,13 @@ def _dbn_classifier(data: Data) -> Call:
 
 
 def bench_mnist() -> Report:
-    """A 784-1000-1000 DBN, fine-tuned on all of MNIST with no augmentation."""
+    """A 784-1000-1000 DBN, fine-tuned on all of MNIST with no augmentation.
+
+    The recipe pre-trains with `centred=False` and L2 of 5e-5 for 20 and 10 epochs. It fine-tunes on
+    every training row for 130 epochs, at a rate of 0.005 and keep rates of 0.75 for inputs and 0.65
+    for hidden units. Sampling alone gives the test error a standard error of 0.11. The published
+    DBM has 0.95%.
+    """
     runs = compare(_mnist, {"jaxunsup": _dbn_classifier}, _errors, 0)
     run = runs["jaxunsup"]
     error = Target("Test error, %", run.scores["test error, %"], at_most=1.1)
@@ -125,7 +138,10 @@ def _few_labels(pretrained: bool, data: Data) -> Call:
 
 
 def bench_few_labels() -> Report:
-    """The default `finetune` of a 784-500-500 network on five draws of 1,000 MNIST labels."""
+    """The default `finetune` of a 784-500-500 network on five draws of 1,000 MNIST labels.
+
+    The draws share one DBN, which was pre-trained on all the images.
+    """
     entrants = {"pre-trained": partial(_few_labels, True), "not": partial(_few_labels, False)}
     runs = compare(_mnist, entrants, _errors, 0)
     ours, plain = (run.scores for run in runs.values())
@@ -154,7 +170,10 @@ def _logistic_regression(data: Data) -> Call:
 
 
 def bench_isolet() -> Report:
-    """A Gaussian RBM of 500 units and `finetune`, with their defaults, over five seeds."""
+    """A Gaussian RBM of 500 units and `finetune`, with their defaults, over five seeds.
+
+    The data is ISOLET. The logistic regression has its C by cross-validation.
+    """
     entrants = {"jaxunsup": _gaussian_classifier, "logistic regression": _logistic_regression}
     runs = compare(partial(files.load, "real/isolet"), entrants, _errors, 0)
     ours, peer = (run.scores["test error, %"] for run in runs.values())

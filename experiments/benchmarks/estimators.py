@@ -6,43 +6,37 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from experiments.benchmarks.harness import Measurement, Report, Target, compare
+from experiments.benchmarks.harness import Measurement, Report, Target, compare, unscored
+from experiments.benchmarks.synthetic import Data, bits, blobs, repeated
 
-Data = tuple[Any, np.ndarray]
 LARGE = 0.5
 """A job that takes the peer this many seconds is large, and its target is twice the speed."""
 
 
-def _blobs(n_rows: int, n_columns: int, n_clusters: int) -> Data:
-    """Overlapping blobs, so that a neighbour graph is connected and needs a search."""
-    rng = np.random.default_rng(0)
-    y, rank = rng.integers(n_clusters, size=n_rows), min(n_columns, 8)
-    centres = rng.uniform(0, 5 * n_clusters ** (1 / rank), (n_clusters, rank))
-    x = (centres[y] + rng.normal(size=(n_rows, rank))) @ np.linalg.qr(
-        rng.normal(size=(n_columns, rank))
-    )[0].T
-    return (x + 0.01 * rng.normal(size=x.shape)).astype(np.float32), y
-
-
-def _bits(n_rows: int, n_columns: int, n_clusters: int, density: float = 0.3) -> Data:
-    """A mixture of independent bits. Under a density of 5% it is sparse."""
-    rng = np.random.default_rng(0)
-    y, rates = rng.integers(n_clusters, size=n_rows), rng.beta(0.5, 0.5, (n_clusters, n_columns))
-    x = (rng.random((n_rows, n_columns), np.float32) < 2 * density * rates[y]).astype(np.float32)
-    return sparse.csr_array(x) if density < 0.05 else x, y
-
-
-def _cluster(ours: bool, data: Data) -> Callable[[], Any]:
+def _cluster(solver: str, ours: bool, data: Data) -> Callable[[], Any]:
     from sklearn.cluster import SpectralClustering
 
     from jaxunsup.estimators import NormalizedCut
 
-    (x, y), peer = data, {"eigen_solver": "arpack", "assign_labels": "cluster_qr", "n_jobs": -1}
+    (x, y), peer = data, {"eigen_solver": solver, "assign_labels": "cluster_qr", "n_jobs": -1}
     make = NormalizedCut if ours else partial(SpectralClustering, **peer)
     warnings.simplefilter("ignore")
     return lambda: make(y.max() + 1, affinity="nearest_neighbors", random_state=0).fit_predict(x)
+
+
+def _kernel_means(ours: bool, data: Data) -> Callable[[], Any]:
+    from sklearn.cluster import KMeans
+    from sklearn.kernel_approximation import Nystroem
+    from sklearn.metrics import euclidean_distances
+    from sklearn.pipeline import make_pipeline
+
+    from jaxunsup.estimators import KernelKMeans
+
+    x, options = data[0], {"n_clusters": data[1].max() + 1, "n_init": 10, "random_state": 0}
+    gamma = 1 / float(np.median(euclidean_distances(x[:200], squared=True)))
+    peer = make_pipeline(Nystroem(gamma=gamma, random_state=0), KMeans(**options))
+    return partial((KernelKMeans(gamma=gamma, **options) if ours else peer).fit_predict, x)
 
 
 def _agreement(data: Data, labels: np.ndarray) -> dict[str, float]:
@@ -67,16 +61,39 @@ def _train(options: dict[str, Any], ours: bool, data: Data) -> Callable[[], Any]
 
 
 def _apply(method: str, n_rows: int, ours: bool, data: Data) -> Callable[[], Any]:
-    """One row is too quick to time, so it gets a thousand calls."""
-    call, x = getattr(_machine(ours, n_iter=1).fit(data[0][:200]), method), data[0][:n_rows]
-    return lambda: [call(x) for _ in range(1000 if n_rows == 1 else 1)][-1]
+    return repeated(getattr(_machine(ours, n_iter=1).fit(data[0][:200]), method), data[0][:n_rows])
 
 
-def _unscored(data: Data, result: Any) -> dict[str, float]:
-    return {}
+def _stream(ours: bool, data: Data) -> Callable[[], Any]:
+    machine, batches = _machine(ours, batch_size=100), np.split(data[0], len(data[0]) // 100)
+    return lambda: np.array([machine.partial_fit(batch) for batch in batches][-1].components_)
 
 
-def _table(jobs: dict[str, tuple[Any, Any]], score: Any = _unscored) -> Report:
+def _classifier(ours: bool) -> Any:
+    from sklearn.neural_network import BernoulliRBM, MLPClassifier
+    from sklearn.pipeline import make_pipeline
+
+    from jaxunsup.estimators import DBNClassifier
+
+    warnings.simplefilter("ignore")
+    both = {"batch_size": 100, "random_state": 0}
+    if ours:
+        return DBNClassifier((128, 128), n_iter=3, max_iter=5, **both)
+    layers = (BernoulliRBM(128, n_iter=3, **both) for _ in range(2))
+    return make_pipeline(*layers, MLPClassifier((128, 128), "logistic", max_iter=5, **both))
+
+
+def _classify(ours: bool, data: Data) -> Callable[[], Any]:
+    return lambda: _classifier(ours).fit(*data).predict(data[0][:200])
+
+
+def _predict(n_rows: int, ours: bool, data: Data) -> Callable[[], Any]:
+    return repeated(
+        _classifier(ours).fit(*(part[:1000] for part in data)).predict, data[0][:n_rows]
+    )
+
+
+def _table(jobs: dict[str, tuple[Any, Any]], score: Any = unscored) -> Report:
     runs: dict[str, Measurement] = {}
     targets = []
     for job, (data, contender) in jobs.items():
@@ -91,39 +108,56 @@ def _table(jobs: dict[str, tuple[Any, Any]], score: Any = _unscored) -> Report:
 
 
 def bench_clustering() -> Report:
-    """`NormalizedCut` against `SpectralClustering`, on neighbour graphs. Figures are speed-ups."""
+    """`NormalizedCut` against `SpectralClustering`, on neighbour graphs. Figures are speed-ups.
+
+    scikit-learn has `cluster_qr`, and the fastest of its three eigensolvers for each job.
+    """
     jobs = {
-        "200 rows": partial(_blobs, 200, 5, 3),
-        "200,000 rows, 2 columns, 2 clusters": partial(_blobs, 200_000, 2, 2),
-        "5,000 rows, 2,000 columns": partial(_blobs, 5000, 2000, 10),
-        "10,000 rows, 200 clusters": partial(_blobs, 10_000, 3, 200),
-        "5,000 sparse rows": partial(_bits, 5000, 2000, 10, 0.02),
+        "200 rows": (partial(blobs, 200, 5, 3), "arpack"),
+        "200,000 rows, 2 columns, 2 clusters": (partial(blobs, 200_000, 2, 2), "arpack"),
+        "5,000 rows, 2,000 columns": (partial(blobs, 5000, 2000, 10), "arpack"),
+        "10,000 rows, 200 clusters": (partial(blobs, 10_000, 3, 200), "arpack"),
+        "5,000 sparse rows": (partial(bits, 5000, 2000, 10, 0.02), "amg"),
     }
-    return _table({job: (data, _cluster) for job, data in jobs.items()}, _agreement)
+    entrants = {job: (data, partial(_cluster, solver)) for job, (data, solver) in jobs.items()}
+    return _table(entrants, _agreement)
+
+
+def bench_kernel_means() -> Report:
+    """`KernelKMeans`, which has no counterpart and so no target, with ten restarts.
+
+    For scale, scikit-learn runs `KMeans` on 100 `Nystroem` features of the same kernel.
+    """
+    shapes = (200, 5, 3), (200_000, 2, 2), (5000, 2000, 10)
+    name = "{:,} rows, {:,} columns, {} clusters".format
+    jobs = {name(*shape): (partial(blobs, *shape), _kernel_means) for shape in shapes}
+    return Report(_table(jobs, _agreement).measurements, [])
 
 
 def bench_training() -> Report:
     """`RBM.fit` against `BernoulliRBM.fit`: 128 units, PCD-1 and SGD. Figures are speed-ups."""
     jobs = {  # The data, the batch size and the epochs.
-        "200 rows": (partial(_bits, 200, 50, 10), 100, 10),
-        "200,000 rows": (partial(_bits, 200_000, 100, 10), 100, 2),
-        "2 columns": (partial(_bits, 20_000, 2, 10), 100, 5),
-        "2,000 columns": (partial(_bits, 10_000, 2000, 10), 100, 2),
-        "Batch 10": (partial(_bits, 10_000, 300, 10), 10, 3),
-        "Batch 1,000": (partial(_bits, 20_000, 300, 10), 1000, 4),
-        "Sparse": (partial(_bits, 10_000, 2000, 10, 0.02), 100, 2),
+        "200 rows": (partial(bits, 200, 50, 10), 100, 10),
+        "200,000 rows": (partial(bits, 200_000, 100, 10), 100, 2),
+        "2 columns": (partial(bits, 20_000, 2, 10), 100, 5),
+        "2,000 columns": (partial(bits, 10_000, 2000, 10), 100, 2),
+        "Batch 10": (partial(bits, 10_000, 300, 10), 10, 3),
+        "Batch 1,000": (partial(bits, 20_000, 300, 10), 1000, 4),
+        "Sparse": (partial(bits, 10_000, 2000, 10, 0.02), 100, 2),
     }
-    return _table(
-        {
-            job: (data, partial(_train, {"batch_size": batch_size, "n_iter": n_iter}))
-            for job, (data, batch_size, n_iter) in jobs.items()
-        }
-    )
+    fits = {
+        job: (data, partial(_train, {"batch_size": batch_size, "n_iter": n_iter}))
+        for job, (data, batch_size, n_iter) in jobs.items()
+    }
+    return _table(fits | {"partial_fit, 100 calls": (partial(bits, 10_000, 300, 10), _stream)})
 
 
 def bench_inference() -> Report:
-    """A fitted `RBM` of 128 units against `BernoulliRBM`. Figures are speed-ups."""
-    dense, thin = partial(_bits, 100_000, 300, 10), partial(_bits, 20_000, 2000, 10, 0.02)
+    """A fitted `RBM` of 128 units against `BernoulliRBM`. Figures are speed-ups.
+
+    `score_samples` flips all 300 bits of a row, where scikit-learn flips one.
+    """
+    dense, thin = partial(bits, 100_000, 300, 10), partial(bits, 20_000, 2000, 10, 0.02)
     return _table(
         {
             "transform, 1 row 1,000 times": (dense, partial(_apply, "transform", 1)),
@@ -132,5 +166,21 @@ def bench_inference() -> Report:
             "gibbs, 1 row 1,000 times": (dense, partial(_apply, "gibbs", 1)),
             "gibbs, 100,000 rows": (dense, partial(_apply, "gibbs", 100_000)),
             "score_samples, 10,000 rows": (dense, partial(_apply, "score_samples", 10_000)),
+        }
+    )
+
+
+def bench_classifier() -> Report:
+    """`DBNClassifier` against two `BernoulliRBM` and an `MLPClassifier`. Figures are speed-ups.
+
+    Each pre-trains two layers of 128 units for 3 epochs, and trains two such layers for 5.
+    """
+    data = partial(bits, 50_000, 300, 10)
+    return _table(
+        {
+            "fit, 200 rows": (partial(bits, 200, 50, 10), _classify),
+            "fit, 50,000 rows": (data, _classify),
+            "predict, 1 row 1,000 times": (data, partial(_predict, 1)),
+            "predict, 50,000 rows": (data, partial(_predict, 50_000)),
         }
     )

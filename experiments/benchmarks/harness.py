@@ -88,6 +88,10 @@ def compare(
         }
 
 
+def unscored(data: Any, result: Any) -> dict[str, float]:
+    return {}
+
+
 def _process() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn"))
 

@@ -61,7 +61,12 @@ def reference() -> list[float]:
 
 
 def bench_suite() -> Report:
-    """`from_matrix` and `fit` on twelve graphs. Ncut is relative to scikit-learn's best."""
+    """`from_matrix` and `fit` on twelve graphs. Ncut is relative to scikit-learn's best.
+
+    They are meshes, circuits, citations and neighbour graphs, with 2,400 to 20,000 nodes and 7 to
+    32 clusters. Times are totals, and scikit-learn's are with `cluster_qr`. The effort levels were
+    chosen on this suite. Nearly every graph compiles its own program.
+    """
     score = partial(_ratios, reference())
     peers = {
         f"scikit-learn, {s}": partial(_peer, s, "cluster_qr") for s in ("arpack", "lobpcg", "amg")

@@ -37,7 +37,10 @@ def _count(image: np.ndarray, labels: np.ndarray) -> dict[str, float]:
 
 
 def bench_photograph() -> Report:
-    """`segment` at 512 by 512, beside SLIC (400 regions) and `cut_normalized`; then at 12 Mpx."""
+    """`segment` at 512 by 512, beside SLIC (400 regions) and `cut_normalized`; then at 12 Mpx.
+
+    scikit-image chooses its own number of segments.
+    """
     runs = compare(_astronaut, {"jaxunsup": _ours, "scikit-image": _scikit_image}, _count)
     runs |= compare(partial(_astronaut, (4000, 3000)), {"jaxunsup, 12 Mpx": _ours}, _count, 1)
     ours, peer, large = runs.values()

@@ -44,14 +44,17 @@ def bench_moons() -> Report:
     return Report(
         runs,
         [
-            Target("Warm speed-up", min(peer.warm for peer in peers) / ours.warm, at_least=15),
+            Target("Warm speed-up", min(peer.warm for peer in peers) / ours.warm, at_least=20),
             Target("Cold speed-up", min(peer.cold for peer in peers) / ours.cold, at_least=1),
         ],
     )
 
 
 def bench_usps() -> Report:
-    """`from_kernel` and `fit`: USPS, 10 clusters, sigma a quarter of the median distance."""
+    """`from_kernel` and `fit`: USPS, 10 clusters, sigma a quarter of the median distance.
+
+    Under this kernel the lowest cut splits off small groups, so it matches the digits less well.
+    """
     from scipy.spatial.distance import pdist
 
     runs, ours, peers = _beside_scikit_learn(
@@ -71,7 +74,10 @@ def _ncut_pytorch(sets: list) -> Callable[[], list]:
 
 
 def bench_million() -> Report:
-    """`from_kernel` and `fit`: 1,000,000 two-moon points, noise 0.1, sigma 0.15."""
+    """`from_kernel` and `fit`: 1,000,000 two-moon points, noise 0.1, sigma 0.15.
+
+    Near points are merged before the search.
+    """
     contenders = {"jaxunsup": partial(jobs.kernel_fit, SIGMA), "ncut-pytorch": _ncut_pytorch}
     runs = compare(partial(_moons, 10**6), contenders, jobs.agreement)
     ours, peer = runs.values()

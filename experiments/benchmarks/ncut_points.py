@@ -27,7 +27,11 @@ def _beside_scikit_learn(
 
 
 def bench_shapes() -> Report:
-    """`fit` on 25 sets of shapes in two and three dimensions."""
+    """`fit` on 25 sets of shapes in two and three dimensions.
+
+    They have 200 to 7,500 points. The formula for the graph's widths was the best of five on these
+    sets, and of four of those on 17 other small sets, so this ARI is a little flattering.
+    """
     folder = data.path("shapes/sipu_a1").parent
     runs = _beside_scikit_learn(
         tuple(f"shapes/{f.stem}" for f in sorted(folder.iterdir())), "arpack", 1

@@ -61,7 +61,12 @@ def _both_ways(data: Data, result: Any) -> dict[str, float]:
 
 
 def bench_recipe() -> Report:
-    """The long recipe for binarized MNIST, also scored by `rbm.log_likelihood` both ways."""
+    """The long recipe for binarized MNIST, also scored by `rbm.log_likelihood` both ways.
+
+    It is `epochs=150`, `learning_rate=0.01`, `sampler=rbm.Persistent(n_steps=5)`, L1 of 8e-5 and L2
+    of 1e-5. The library's AIS has 32,000 temperatures. Salakhutdinov and Murray's (2008) CD-25
+    model has -86.34.
+    """
     runs = compare(MNIST, {"jaxunsup": partial(contenders.jaxunsup, 500, _recipe)}, _both_ways, 0)
     run = runs["jaxunsup"]
     targets = [
@@ -84,7 +89,11 @@ def _small(name: str) -> Data:
 
 
 def bench_exact() -> Report:
-    """Exact test log-likelihoods with 23 hidden units."""
+    """Exact test log-likelihoods with 23 hidden units.
+
+    mushrooms has 1,000 epochs; nips has 1,000, PCD-3 and L2 of 0.01; dna has 1,500, PCD-3 and L1 of
+    0.004.
+    """
     runs, targets = {}, []
     for name, goal in {"mushrooms": -14, "nips": -275, "dna": -96.5}.items():
         entrant = {name: partial(contenders.jaxunsup, 23, partial(_small, name))}
@@ -94,7 +103,10 @@ def bench_exact() -> Report:
 
 
 def bench_defaults() -> Report:
-    """The default `fit`, beside the better of scikit-learn's default and a long, slow run."""
+    """The default `fit`, beside the better of scikit-learn's default and a long, slow run.
+
+    That run has rate 0.02, batch 20 and about 10,000 updates.
+    """
     runs, targets = {}, []
     for name in ("mushrooms", "dna", "nips", "nltcs", "plants"):
         load = partial(dataset, f"binary/{name}")
@@ -141,6 +153,9 @@ def bench_perplexity() -> Report:
     """The default replicated softmax with 50 units, beside LDA with 50 topics, on 20 Newsgroups.
 
     Both are scored on the probability of the word sequences of every fifth test document.
+
+    LDA's filter has 400 particles, and overstates its perplexity a little. The library's AIS has
+    8,000 temperatures and does not converge on the longest documents, so any lead is uncertain.
     """
     ours = partial(contenders.jaxunsup, 50, partial(dict, visible="replicated_softmax"))
     news = partial(dataset, "text/20newsgroups_2000")

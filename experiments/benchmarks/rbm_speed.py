@@ -7,7 +7,7 @@ import numpy as np
 
 from experiments import data as files
 from experiments.benchmarks import rbm_contenders as contenders
-from experiments.benchmarks.harness import Report, Target, compare
+from experiments.benchmarks.harness import Report, Target, compare, unscored
 from experiments.benchmarks.rbm_contenders import Call, Data, dataset
 from experiments.benchmarks.rbm_judges import reconstruction
 
@@ -48,9 +48,28 @@ def _epoch(
     return Report(runs, [Target(f"Warm speed-up on {p}", ratios[p], speedup) for p in peers])
 
 
+def _products(data: Data) -> Call:
+    batches = np.split(data["x_train"], 100)
+    w, h = np.ones((784, 500), np.float32), np.ones((100, 500), np.float32)
+    back, gradient = np.empty_like(batches[0]), np.empty_like(w)
+
+    def call() -> None:
+        for v in batches:
+            for _ in range(2):
+                np.matmul(v.T, np.matmul(v, w, out=h), out=gradient)
+            np.matmul(h, w.T, out=back)
+
+    return call
+
+
 def bench_epoch() -> Report:
-    """One epoch of PCD-1 with SGD: 10,000 rows of binarized MNIST, 500 units, batch 100."""
-    return _epoch(MNIST, 500, 2)
+    """One epoch of PCD-1 with SGD: 10,000 rows of binarized MNIST, 500 units, batch 100.
+
+    The last row is a floor: the five matrix products of each update in NumPy, and nothing else.
+    """
+    report = _epoch(MNIST, 500, 2.5)
+    floor = compare(MNIST, {"Products alone": _products}, unscored, 5)
+    return Report({**report.measurements, **floor}, report.targets)
 
 
 def bench_small_batch() -> Report:
