@@ -114,7 +114,7 @@ def bench_clustering() -> Report:
     """
     jobs = {
         "200 rows": (partial(blobs, 200, 5, 3), "arpack"),
-        "200,000 rows, 2 columns, 2 clusters": (partial(blobs, 200_000, 2, 2), "arpack"),
+        "200,000 rows, 2 columns, 2 clusters": (partial(blobs, 200_000, 2, 2), "amg"),
         "5,000 rows, 2,000 columns": (partial(blobs, 5000, 2000, 10), "arpack"),
         "10,000 rows, 200 clusters": (partial(blobs, 10_000, 3, 200), "arpack"),
         "5,000 sparse rows": (partial(bits, 5000, 2000, 10, 0.02), "amg"),

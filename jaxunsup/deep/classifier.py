@@ -141,6 +141,7 @@ def train(
 
     It vmaps over keys, models, sample weights, and every number in the settings.
 
+    >>> from jaxunsup.deep import predict
     >>> from jaxunsup.rbm import RBM
     >>> model, x = RBM(jnp.eye(2), jnp.zeros(2), jnp.zeros(2)), jnp.eye(2)
     >>> predict(train(jax.random.key(0), model, x, jnp.array([1, 0]), 2), x).tolist()

@@ -28,6 +28,7 @@ from jaxunsup.rbm.model import (
 def free_energy(model: Any, v: Any, mask: Mask | None = None) -> Array:
     """F(v) = -log sum_h exp(-E(v, h)) for each row, so that log P(v) = -F(v) - log Z.
 
+    >>> import jax.numpy as jnp
     >>> model = RBM(jnp.zeros((2, 1)), jnp.array([1.0, 2.0]), jnp.array([-50.0]))
     >>> free_energy(model, [[1, 0], [1, 1]]).tolist()
     [-1.0, -3.0]
@@ -40,6 +41,7 @@ def free_energy(model: Any, v: Any, mask: Mask | None = None) -> Array:
 def features(model: Any, v: Any) -> Array:
     """The hidden means E[h | v], of shape (rows, hidden), averaged over the model's masks.
 
+    >>> import jax.numpy as jnp
     >>> features(RBM(jnp.zeros((2, 1)), jnp.zeros(2), jnp.zeros(1)), [[1, 0]]).tolist()
     [[0.5]]
     """
@@ -51,6 +53,7 @@ def reconstruction_error(model: Any, v: Any) -> Array:
 
     It is in the units of the data; categories count as one-hot.
 
+    >>> import jax.numpy as jnp
     >>> model = RBM(jnp.zeros((2, 1)), jnp.zeros(2), jnp.zeros(1))
     >>> reconstruction_error(model, [[1, 0]]).tolist()
     [0.25]
@@ -63,6 +66,7 @@ def pseudo_likelihood(model: Any, v: Any) -> Array:
 
     A model trained under masks is scored as its network of mean weights.
 
+    >>> import jax.numpy as jnp
     >>> model = RBM(jnp.zeros((3, 1)), jnp.zeros(3), jnp.zeros(1))
     >>> round(float(jnp.exp(pseudo_likelihood(model, [[1, 0, 1]]))[0]), 3)
     0.125

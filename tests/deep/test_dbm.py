@@ -176,7 +176,9 @@ def test_every_kind_of_regularizer_acts_on_its_own_layer():
 
 def test_train_vmaps_over_strengths():
     def run(strength):
-        settings = rbm.Settings(epochs=50, regularizer=rbm.L2(strength=strength))
+        settings = rbm.Settings(
+            epochs=50, learning_rate=0.02, regularizer=rbm.L2(strength=strength)
+        )
         return dbm.train(KEY, X, deep.DBM(stacks.tiny()), settings).model
 
     for layer in jax.vmap(run)(jnp.array([0.0, 1.0])).layers:
