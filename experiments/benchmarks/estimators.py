@@ -66,7 +66,13 @@ def _apply(method: str, n_rows: int, ours: bool, data: Data) -> Callable[[], Any
 
 def _stream(ours: bool, data: Data) -> Callable[[], Any]:
     machine, batches = _machine(ours, batch_size=100), np.split(data[0], len(data[0]) // 100)
-    return lambda: np.array([machine.partial_fit(batch) for batch in batches][-1].components_)
+
+    def call() -> np.ndarray:
+        for batch in batches:
+            machine.partial_fit(batch)
+        return np.array(machine.components_)
+
+    return call
 
 
 def _classifier(ours: bool) -> Any:
