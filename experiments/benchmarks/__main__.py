@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import inspect
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 
@@ -43,11 +44,19 @@ def main() -> None:
     chosen = [name for name in jobs if any(word in name for word in options.words)]
     if not chosen:
         parser.error(f"no benchmark matches {options.words}")
+    failed = []
     for name in chosen:
-        text = page.section(name, inspect.getdoc(jobs[name]), jobs[name]())
+        try:
+            text = page.section(name, inspect.getdoc(jobs[name]), jobs[name]())
+        except Exception:  # One failure must not cost hours of other results.
+            traceback.print_exc()
+            failed.append(name)
+            continue
         print(text, flush=True)
         if options.page:
             options.page.write_text(page.updated(options.page.read_text(), text, list(jobs)))
+    if failed:
+        raise SystemExit(f"These failed, and keep their old figures: {' '.join(failed)}")
 
 
 if __name__ == "__main__":
