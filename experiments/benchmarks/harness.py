@@ -69,8 +69,8 @@ def compare(
         os.environ.pop(variable, None)
     with ExitStack() as stack:
         workers = {name: stack.enter_context(_process()) for name in contenders}
-        for name, worker in workers.items():
-            worker.submit(_prepare, contenders[name], data).result()
+        for ready in [workers[name].submit(_prepare, contenders[name], data) for name in workers]:
+            ready.result()
         runs = [
             {name: worker.submit(_time).result() for name, worker in workers.items()}
             for _ in range(1 + repeats)
@@ -93,7 +93,8 @@ def unscored(data: Any, result: Any) -> dict[str, float]:
 
 
 def _process() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn"))
+    # A spawned process would report its parent's peak memory as its own.
+    return ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("forkserver"))
 
 
 _worker: dict[str, Any] = {}

@@ -1,6 +1,7 @@
 """Apply a function of rows to a table of any length, in bounded memory and with few compiles."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -62,11 +63,18 @@ def in_blocks(
     first = next(results)
     if n_rows > size:
         check_memory("The result", 2 * n_rows * first[1].nbytes / size, "pass fewer rows at a time")
-    whole = np.empty((n_rows, *first[1].shape[1:]), first[1].dtype)
+    whole = _aligned_empty((n_rows, *first[1].shape[1:]), first[1].dtype)
     # Looking one ahead keeps the device at work on a block while the host copies the last.
     for (index, part), _ in itertools.pairwise(itertools.chain([first], results, [first])):
         whole[index] = np.asarray(part)[: len(index) if thin else n_rows - index.start]
     return whole
+
+
+def _aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An array that starts on a multiple of 64 bytes, so that JAX's CPU adopts it with no copy."""
+    n_bytes = math.prod(shape) * dtype.itemsize
+    buffer = np.empty(n_bytes + 64, np.uint8)
+    return buffer[-buffer.ctypes.data % 64 :][:n_bytes].view(dtype).reshape(shape)
 
 
 def _in_order(rows: Rows, size: int, dtype: np.dtype) -> Iterator[tuple[Any, Any]]:
