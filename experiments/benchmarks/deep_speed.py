@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from experiments.benchmarks.harness import Report, Target, compare
+from experiments.benchmarks.pytorch import ONE_EPOCH, Loop
 from experiments.benchmarks.rbm_contenders import Call, Data
 from experiments.benchmarks.rbm_judges import reconstruction
 from experiments.benchmarks.rbm_speed import MNIST, sgd_epoch
@@ -61,12 +62,12 @@ def _first_parameters(data: Data) -> list[np.ndarray]:
     return [np.float32(x) for x in weights + biases]
 
 
-def _our_dbm(data: Data) -> Call:
+def our_dbm(data: Data, epochs: int = 1) -> Call:
     from jaxunsup import deep, rbm
 
     w1, w2, b, c1, c2 = _first_parameters(data)
     start = deep.DBM((rbm.RBM(w1, b, c1), rbm.RBM(w2, 0 * c1, c2)), N_ITERATIONS)
-    options = sgd_epoch(DBM_RATE, start=start, progress=False)
+    options = sgd_epoch(DBM_RATE, start=start, epochs=epochs, progress=False)
 
     def call() -> Any:
         model = deep.dbm.fit(0, data["x_train"], (500, 1000), **options).model
@@ -75,7 +76,7 @@ def _our_dbm(data: Data) -> Call:
     return call
 
 
-def _plain_dbm(data: Data) -> Call:
+def plain_dbm(data: Data, loop: Loop = ONE_EPOCH) -> Call:
     """As it is usually written: conditionals as functions, autograd of the energy, `optim.SGD`."""
     import torch
 
@@ -83,7 +84,8 @@ def _plain_dbm(data: Data) -> Call:
 
     def call() -> Any:
         torch.manual_seed(0)
-        x, parameters = torch.from_numpy(data["x_train"]), [*map(torch.tensor, first)]
+        x = torch.from_numpy(data["x_train"]).to(loop.device)
+        parameters = [torch.tensor(array, device=loop.device) for array in first]
         w1, w2, b, c1, c2 = (parameter.requires_grad_() for parameter in parameters)
         optimizer = torch.optim.SGD(parameters, DBM_RATE)
 
@@ -93,27 +95,30 @@ def _plain_dbm(data: Data) -> Call:
         def energy(v: Any, h: Any, top: Any) -> Any:
             return -(v @ b + ((v @ w1 + c1) * h).sum(1) + ((h @ w2 + c2) * top).sum(1)).mean()
 
-        chains = torch.zeros(100, 500)
-        for index in torch.randperm(len(x)).split(100):
+        chains = x.new_zeros(100, 500)
+
+        def update(index: Any) -> None:
             v = x[index]
             with torch.no_grad():
-                h = middle(v, torch.full((100, 1000), 0.5))
+                h = middle(v, x.new_full((100, 1000), 0.5))
                 for _ in range(N_ITERATIONS):
                     top = torch.sigmoid(h @ w2 + c2)
                     h = middle(v, top)
                 sample_v = torch.bernoulli(torch.sigmoid(chains @ w1.T + b))
                 sample_top = torch.bernoulli(torch.sigmoid(chains @ w2 + c2))
                 sample_h = middle(sample_v, sample_top)
-                chains = torch.bernoulli(sample_h)
+                torch.bernoulli(sample_h, out=chains)
             optimizer.zero_grad()
             (energy(v, h, top) - energy(sample_v, sample_h, sample_top)).backward()
             optimizer.step()
-        return [parameter.detach().numpy() for parameter in (w1, b, c1)]
+
+        loop.run(update, len(x), 100)
+        return [parameter.numpy(force=True) for parameter in (w1, b, c1)]
 
     return call
 
 
-def _tuned_dbm(data: Data) -> Call:
+def tuned_dbm(data: Data, loop: Loop = ONE_EPOCH) -> Call:
     """With derived gradients, no repeated product, updates in place and faster random bits."""
     import torch
 
@@ -124,9 +129,11 @@ def _tuned_dbm(data: Data) -> Call:
 
     def call() -> Any:
         torch.manual_seed(0)
-        x, (w1, w2, b, c1, c2) = torch.from_numpy(data["x_train"]), map(torch.tensor, first)
-        chains, step = torch.zeros(100, 500), DBM_RATE / 100
-        for index in torch.randperm(len(x)).split(100):
+        x = torch.from_numpy(data["x_train"]).to(loop.device)
+        w1, w2, b, c1, c2 = (torch.tensor(array, device=loop.device) for array in first)
+        chains, step = x.new_zeros(100, 500), DBM_RATE / 100
+
+        def update(index: Any) -> None:
             v = x[index]
             below = torch.addmm(c1, v, w1)
             h = (below + w2.sum(1) / 2).sigmoid_()
@@ -138,19 +145,21 @@ def _tuned_dbm(data: Data) -> Call:
                 coins(torch.addmm(c2, chains, w2)),
             )
             sample_h = torch.addmm(c1, sample_v, w1).addmm_(sample_top, w2.T)
-            chains = coins(sample_h)
+            chains.uniform_().lt_(sample_h.sigmoid_())
             w1.addmm_(v.T, h, alpha=step).addmm_(sample_v.T, sample_h, alpha=-step)
             w2.addmm_(h.T, top, alpha=step).addmm_(sample_h.T, sample_top, alpha=-step)
             for bias, gap in ((b, v - sample_v), (c1, h - sample_h), (c2, top - sample_top)):
-                bias += step * gap.sum(0)
-        return [w1.numpy(), b.numpy(), c1.numpy()]
+                bias.add_(gap.sum(0), alpha=step)
+
+        loop.run(update, len(x), 100)
+        return [parameter.numpy(force=True) for parameter in (w1, b, c1)]
 
     return call
 
 
 def bench_dbm() -> Report:
     """One joint epoch of a 784-500-1000 DBM: 5 mean-field iterations, PCD-1, SGD, 10,000 rows."""
-    peers = {"plain PyTorch": _plain_dbm, "tuned PyTorch": _tuned_dbm}
-    runs = compare(MNIST, {"jaxunsup": _our_dbm} | peers, reconstruction, 5)
+    peers = {"plain PyTorch": plain_dbm, "tuned PyTorch": tuned_dbm}
+    runs = compare(MNIST, {"jaxunsup": our_dbm} | peers, reconstruction, 5)
     ratios = {peer: runs[peer].warm / runs["jaxunsup"].warm for peer in peers}
     return Report(runs, [Target(f"Warm speed-up on {peer}", ratios[peer], 2) for peer in peers])

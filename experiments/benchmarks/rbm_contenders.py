@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from experiments import data as files
+from experiments.benchmarks.pytorch import ONE_EPOCH, Loop
 
 Data = dict[str, Any]
 Call = Callable[[], Any]
@@ -65,14 +66,15 @@ def learnergy(name: str, n_hidden: int, options: Data, data: Data) -> Call:
     return call
 
 
-def _torch_start(visible: str, n_hidden: int, data: Data) -> tuple[Any, list[Any]]:
+def _torch_start(visible: str, n_hidden: int, data: Data, device: str) -> tuple[Any, list[Any]]:
     """Dense rows, and W, b and c as `rbm.fit` starts them; for Gaussian units also log s."""
     import torch
 
     torch.manual_seed(0)
     x = data["x_train"]
-    x = torch.from_numpy(x.toarray() if sparse.issparse(x) else x)
-    w, mean, c = 0.01 * torch.randn(x.shape[1], n_hidden), x.mean(0), torch.zeros(n_hidden)
+    x = torch.from_numpy(x.toarray() if sparse.issparse(x) else x).to(device)
+    w = 0.01 * torch.randn(x.shape[1], n_hidden, device=device)
+    mean, c = x.mean(0), x.new_zeros(n_hidden)
     if visible == "gaussian":
         scale = x.std(0)
         return x, [w, mean / scale, c, scale.log()]
@@ -80,7 +82,7 @@ def _torch_start(visible: str, n_hidden: int, data: Data) -> tuple[Any, list[Any
 
 
 def _torch_result(parameters: list[Any]) -> list[np.ndarray]:
-    w, b, c, *log_scale = (parameter.detach().numpy() for parameter in parameters)
+    w, b, c, *log_scale = (parameter.numpy(force=True) for parameter in parameters)
     return [w, b, c, *map(np.exp, log_scale)]
 
 
@@ -88,16 +90,18 @@ def _torch_words(field: Any, lengths: Any) -> Any:
     import torch
 
     drawn = torch.multinomial(field.softmax(1), int(lengths.max()), replacement=True)
-    used = torch.arange(drawn.shape[1]) < lengths
+    used = torch.arange(drawn.shape[1], device=field.device) < lengths
     return torch.zeros_like(field).scatter_add_(1, drawn, used.float())
 
 
-def plain_pytorch(visible: str, n_hidden: int, batch_size: int, rate: float, data: Data) -> Call:
-    """One epoch of PCD-1 as it is usually written: autograd of the free energy, and `optim.SGD`."""
+def plain_pytorch(
+    visible: str, n_hidden: int, batch_size: int, rate: float, data: Data, loop: Loop = ONE_EPOCH
+) -> Call:
+    """PCD-1 as it is usually written: autograd of the free energy, and `optim.SGD`."""
     import torch
 
     def call() -> list[np.ndarray]:
-        x, parameters = _torch_start(visible, n_hidden, data)
+        x, parameters = _torch_start(visible, n_hidden, data, loop.device)
         w, b, c, *log_scale = (parameter.requires_grad_() for parameter in parameters)
         optimizer = torch.optim.SGD(parameters, rate)
 
@@ -107,8 +111,9 @@ def plain_pytorch(visible: str, n_hidden: int, batch_size: int, rate: float, dat
             own = (t - b).square().sum(1) / 2 if log_scale else -t @ b
             return (own - torch.nn.functional.softplus(inputs).sum(1)).mean(), inputs.detach()
 
-        chains = torch.zeros(batch_size, n_hidden)
-        for index in torch.randperm(len(x)).split(batch_size):
+        chains = x.new_zeros(batch_size, n_hidden)
+
+        def update(index: Any) -> None:
             v = x[index]
             with torch.no_grad():
                 field = b + chains[: len(v)] @ w.T
@@ -123,23 +128,28 @@ def plain_pytorch(visible: str, n_hidden: int, batch_size: int, rate: float, dat
             optimizer.zero_grad()
             (energy_and_inputs(v)[0] - negative).backward()
             optimizer.step()
+
+        loop.run(update, len(x), batch_size)
         return _torch_result(parameters)
 
     return call
 
 
-def tuned_pytorch(visible: str, n_hidden: int, batch_size: int, rate: float, data: Data) -> Call:
-    """The same epoch with derived gradients, updates in place and faster random bits."""
+def tuned_pytorch(
+    visible: str, n_hidden: int, batch_size: int, rate: float, data: Data, loop: Loop = ONE_EPOCH
+) -> Call:
+    """The same with derived gradients, updates in place and faster random bits."""
     import torch
 
     def coins(probability: Any) -> Any:
         return torch.rand_like(probability).lt_(probability)
 
     def call() -> list[np.ndarray]:
-        x, parameters = _torch_start(visible, n_hidden, data)
+        x, parameters = _torch_start(visible, n_hidden, data, loop.device)
         w, b, c, *log_scale = parameters
-        chains = torch.zeros(batch_size, n_hidden)
-        for index in torch.randperm(len(x)).split(batch_size):
+        chains = x.new_zeros(batch_size, n_hidden)
+
+        def update(index: Any) -> None:
             v, bias, size = x[index], c, 1
             field = torch.addmm(b, chains[: len(v)], w.T)
             if visible == "bernoulli":
@@ -155,8 +165,10 @@ def tuned_pytorch(visible: str, n_hidden: int, batch_size: int, rate: float, dat
             if visible == "gaussian":
                 log_scale[0] += rate * ((v * (v - torch.addmm(b, h, w.T))).mean(0) - 1)
             w.addmm_(v.T, h, alpha=rate / len(v)).addmm_(sample.T, sample_h, alpha=-rate / len(v))
-            b += rate * (v - sample).mean(0)
-            c += rate * (size * (h - sample_h)).mean(0)
+            b.add_((v - sample).mean(0), alpha=rate)
+            c.add_((size * (h - sample_h)).mean(0), alpha=rate)
+
+        loop.run(update, len(x), batch_size)
         return _torch_result(parameters)
 
     return call

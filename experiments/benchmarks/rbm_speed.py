@@ -23,7 +23,7 @@ def sgd_epoch(rate: float, sampler: str = "Persistent", **options: Any) -> Data:
     from jaxunsup import rbm
 
     options |= {"optimizer": optax.sgd, "learning_rate": rate, "sampler": getattr(rbm, sampler)()}
-    return options | {"epochs": 1, "decay": 0, "centred": False, "averaged": False}
+    return {"epochs": 1, "decay": 0, "centred": False, "averaged": False} | options
 
 
 def _epoch(
@@ -151,13 +151,13 @@ def _our_ais(arrays: Data) -> Call:
     return lambda: float(rbm.log_partition(0, model, n_temperatures=2000, progress=False).value)
 
 
-def _rbms_ais(arrays: Data) -> Call:
+def _rbms_ais(device: str, arrays: Data) -> Call:
     import torch
     from rbms.bernoulli_bernoulli.classes import BBRBM
     from rbms.partition_function.ais import compute_partition_function_ais
 
     names = "weights", "visible_bias", "hidden_bias"
-    model = BBRBM(*(torch.from_numpy(np.float32(arrays[name])) for name in names))
+    model = BBRBM(*(torch.from_numpy(np.float32(arrays[name])).to(device) for name in names))
     torch.manual_seed(0)
     return lambda: compute_partition_function_ais(100, 2000, model)
 
@@ -166,8 +166,8 @@ def _log_z_error(arrays: Data, log_z: float) -> dict[str, float]:
     return {"log Z less the published 451.28": log_z - 451.28}
 
 
-def bench_ais() -> Report:
+def bench_ais(device: str = "cpu") -> Report:
     """AIS with 100 chains and 2,000 temperatures on Salakhutdinov and Murray's CD-25 model."""
-    entrants = {"jaxunsup": _our_ais, "rbms": _rbms_ais}
+    entrants = {"jaxunsup": _our_ais, "rbms": partial(_rbms_ais, device)}
     runs = compare(partial(files.load, "published/rbm_cd25_500"), entrants, _log_z_error, 1)
     return Report(runs, [Target("Warm speed-up", runs["rbms"].warm / runs["jaxunsup"].warm, 4)])
