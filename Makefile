@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test examples lint docs notebooks experiments bench
+.PHONY: demo test examples lint docs notebooks experiments bench bench-gpu
 
 demo: $(VENV)/.experiments
 	$(BIN)/python -m experiments.demo
@@ -38,8 +38,15 @@ experiments: $(VENV)/.experiments
 
 # `make bench ONLY="ncut.graphs rbm"` runs the benchmarks whose names contain those words,
 # and gives the performance page their tables.
+bench: export JAX_PLATFORMS = cpu
 bench: $(VENV)/.bench
 	$(BIN)/python -m experiments.benchmarks --page docs/performance.md $(ONLY)
+
+# The contenders share the card, so JAX must not take most of its memory at the start.
+bench-gpu: export XLA_PYTHON_CLIENT_PREALLOCATE = false
+bench-gpu: export JAX_PLATFORMS = cuda,cpu
+bench-gpu: $(VENV)/.bench
+	$(BIN)/python -m experiments.benchmarks --gpu --page docs/gpu.md $(ONLY)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -52,6 +52,7 @@ def jobs(mesh, checkpoint=None):
 
 if __name__ == "__main__":
     output, n_devices, *process = sys.argv[1:]
+    jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", int(n_devices))
     if process:
         address = f"127.0.0.1:{process[1]}"

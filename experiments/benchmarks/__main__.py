@@ -10,7 +10,7 @@ from pathlib import Path
 from experiments.benchmarks import page
 from experiments.benchmarks.harness import Report
 
-MODULES = (
+CPU = (
     "ncut_kernels",
     "ncut_graphs",
     "ncut_points",
@@ -23,27 +23,29 @@ MODULES = (
     "rbm_quality",
     "deep_quality",
 )
+GPU = ("gpu",)
 
 
-def discover() -> dict[str, Callable[[], Report]]:
+def discover(modules: tuple[str, ...]) -> dict[str, Callable[[], Report]]:
     """Every function named `bench_*`, as "module.name", in the order of the page."""
     return {
         f"{module}.{name.removeprefix('bench_')}": function
-        for module in MODULES
+        for module in modules
         for name, function in vars(importlib.import_module(f".{module}", __package__)).items()
         if name.startswith("bench_")
     }
 
 
 def main() -> None:
-    jobs = discover()
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Names: " + ", ".join(jobs))
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", default=[""])
     parser.add_argument("--page", type=Path, help="the page to update; else only print")
+    parser.add_argument("--gpu", action="store_true", help="the GPU's benchmarks, not the CPU's")
     options = parser.parse_args()
+    jobs = discover(GPU if options.gpu else CPU)
     chosen = [name for name in jobs if any(word in name for word in options.words)]
     if not chosen:
-        parser.error(f"no benchmark matches {options.words}")
+        parser.error(f"no benchmark matches {options.words}; the names are {', '.join(jobs)}")
     failed = []
     for name in chosen:
         try:

@@ -65,20 +65,27 @@ def bench_usps() -> Report:
     )
 
 
-def _ncut_pytorch(sets: list) -> Callable[[], list]:
+def _ncut_pytorch(device: str, sets: list) -> Callable[[], list]:
     import torch
     from ncut_pytorch import Ncut, kway_ncut
 
-    x = torch.from_numpy(sets[0][0])
-    return lambda: [kway_ncut(Ncut(n_eig=2, sigma=SIGMA).fit_transform(x)).argmax(1).numpy()]
+    def call() -> list:
+        x = torch.from_numpy(sets[0][0]).to(device)
+        vectors = Ncut(n_eig=2, sigma=SIGMA, device=device).fit_transform(x)
+        return [kway_ncut(vectors, device=device).argmax(1).numpy(force=True)]
+
+    return call
 
 
-def bench_million() -> Report:
+def bench_million(device: str = "cpu") -> Report:
     """`from_kernel` and `fit`: 1,000,000 two-moon points, noise 0.1, sigma 0.15.
 
     Near points are merged before the search.
     """
-    contenders = {"jaxunsup": partial(jobs.kernel_fit, SIGMA), "ncut-pytorch": _ncut_pytorch}
+    contenders = {
+        "jaxunsup": partial(jobs.kernel_fit, SIGMA),
+        "ncut-pytorch": partial(_ncut_pytorch, device),
+    }
     runs = compare(partial(_moons, 10**6), contenders, jobs.agreement)
     ours, peer = runs.values()
     return Report(
