@@ -54,7 +54,7 @@ def masked(key: jax.Array, layer: rbm.RBM) -> rbm.RBM:
 @jax.jit
 def log_probabilities(key: jax.Array, model: deep.DBN, rows: jax.Array) -> jax.Array:
     """The exact log P(v) of each row, with a mask of its own for each layer."""
-    *lower, top = map(masked, jax.random.split(key, len(model.layers)), model.layers)
+    *lower, top = map(masked, jax.random.split(key, len(model.layers)), model.layers, strict=True)
     if not lower:
         return -rbm.free_energy(top, rows) - rbm.log_partition(key, top).value
     above = states(top.n_visible)

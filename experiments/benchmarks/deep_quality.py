@@ -88,14 +88,14 @@ def _logistic_regression(data: Data) -> Call:
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import GridSearchCV
 
-    search = GridSearchCV(LogisticRegression(max_iter=1000), {"C": [0.03, 0.1, 0.3, 1, 3]}, cv=4)
+    search = GridSearchCV(LogisticRegression(max_iter=1000), {"alpha": [30, 10, 3, 1, 0.3]}, cv=4)
     return lambda: [search.fit(data["x_train"], data["y_train"]).predict(data["x_test"])]
 
 
 def bench_isolet() -> Report:
     """A Gaussian RBM of 500 units and `finetune`, with their defaults, over five seeds.
 
-    The data is ISOLET. The logistic regression has its C by cross-validation.
+    The data is ISOLET. The logistic regression has its penalty by cross-validation.
     """
     entrants = {"jaxunsup": _gaussian_classifier, "logistic regression": _logistic_regression}
     runs = compare(partial(files.load, "real/isolet"), entrants, _errors, 0)

@@ -153,6 +153,9 @@ def _our_ais(arrays: Data) -> Call:
 
 def _rbms_ais(device: str, arrays: Data) -> Call:
     import torch
+
+    # rbms still uses this decorator, which PyTorch removed. `torch.compile` is no faster here.
+    torch.jit.script = lambda function: function
     from rbms.bernoulli_bernoulli.classes import BBRBM
     from rbms.partition_function.ais import compute_partition_function_ais
 

@@ -31,7 +31,7 @@ class Slots(Pytree):
 
     def total(self, table: Array, term: Callable[[Array, Array], Array]) -> Any:
         """The sum over each row's edges of `term(value, table[neighbour])`."""
-        return gathered(sum(map(term, self.values, self.gather(table))))
+        return gathered(sum(map(term, self.values, self.gather(table), strict=True)))
 
 
 class Sparse(Affinity):

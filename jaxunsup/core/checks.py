@@ -4,13 +4,13 @@ import dataclasses
 import math
 import numbers
 from collections.abc import Collection, Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import numpy as np
 from scipy import sparse
 
-Rows: TypeAlias = np.ndarray | sparse.csr_array
+type Rows = np.ndarray | sparse.csr_array
 
 
 def is_key(value: Any) -> bool:

@@ -10,7 +10,7 @@ import operator
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,12 +22,10 @@ from jaxunsup.core.devices import to_host
 from jaxunsup.core.pytree import Pytree
 from jaxunsup.core.status import Status
 
-T = TypeVar("T")
-
 _FUNCTIONS: dict[str, Any] = {"call": operator.call}
 
 
-def storable(function: T) -> T:
+def storable[T](function: T) -> T:
     """Mark a function that is a default of the library, so that users need not pass it at load."""
     _FUNCTIONS[_own_name(function)] = function
     return function

@@ -32,7 +32,7 @@ class Pytree(struct.PyTreeNode, kw_only=True):
     def __repr__(self) -> str:
         try:
             parts = self._summary()
-        except (AttributeError, LookupError, TypeError, ValueError):  # Leaves may be placeholders.
+        except AttributeError, LookupError, TypeError, ValueError:  # Leaves may be placeholders.
             parts = Pytree._summary(self)
         return f"{type(self).__name__}({', '.join(part for part in parts if part)})"
 
@@ -56,6 +56,6 @@ def brief(value: Any) -> str:
         return f"{value.dtype}{list(value.shape)}"
     try:
         number = value.item() if hasattr(value, "item") else value
-    except (TypeError, NotImplementedError):  # A tracer or a key.
+    except TypeError, NotImplementedError:  # A tracer or a key.
         return str(value)
     return f"{number:.6g}" if isinstance(number, float) else repr(number)

@@ -6,7 +6,7 @@ Layer i is `layers[i]`, the RBM whose hidden units are the (i + 1)th layer above
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import jax
 from jaxtyping import Array
@@ -68,10 +68,7 @@ class Stack(Pytree):
                 )
 
 
-S = TypeVar("S", bound=Stack)
-
-
-def as_stack(name: str, model: Any, kind: type[S], traced: bool = False) -> S:
+def as_stack[S: Stack](name: str, model: Any, kind: type[S], traced: bool = False) -> S:
     """A checked model of the given kind. An RBM is a stack of one layer."""
     if isinstance(model, RBM):
         model = kind((model,))

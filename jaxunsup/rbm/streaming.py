@@ -90,7 +90,7 @@ def _differ(a: Settings, b: Settings) -> bool:
     one: Any
     first, one = jax.tree.flatten(a.replace(learning_rate=None))
     second, other = jax.tree.flatten(b.replace(learning_rate=None))
-    return one != other or not all(map(np.array_equal, first, second))
+    return one != other or not all(map(np.array_equal, first, second, strict=True))
 
 
 def _update(

@@ -85,7 +85,7 @@ def test_frozen_features_give_logistic_regression():
     y = np.random.default_rng(1).random(300) < features[:, :2].mean(1)
     fitted = deep.finetune(0, model, X, y, freeze=True, validation=None)
     assert_allclose(fitted.params["weights_0"], model.weights, rtol=1e-7)
-    peer = LogisticRegression(C=1e6, max_iter=1000).fit(features, y)
+    peer = LogisticRegression(alpha=1e-6, max_iter=1000).fit(features, y)
     assert_allclose(deep.predict_proba(fitted, X), peer.predict_proba(features), atol=0.01)
 
 
