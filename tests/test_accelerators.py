@@ -1,15 +1,13 @@
 """What can be checked without an accelerator: the core's programs are fit for one."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.extend.core import jaxprs_in_params
 from scipy import sparse
 
 from jaxunsup import affinity, deep, ncut, rbm
+from jaxunsup.core.precision import matmul
 
 ONE_EPOCH = rbm.Settings(epochs=1, batch_size=20)
 GRAPH = affinity.from_matrix(sparse.eye_array(1400, k=1) + sparse.eye_array(1400, k=-1))
@@ -52,33 +50,17 @@ def stacks(key, x):
     return bounds, deep.predict(fitted, x), deep.dbn.sample(key, dbn, 2)
 
 
-@functools.cache
-def program(job):
-    return jax.jit(lambda key, x: jax.tree.leaves(job(key, x))), (
-        jax.random.key(0),
-        np.zeros((1400, 20), "float32"),
-    )
-
-
-def operations(jaxpr):
-    for step in jaxpr.eqns:
-        yield step
-        for inner in jaxprs_in_params(step.params):
-            yield from operations(inner)
-
-
 @pytest.mark.parametrize("job", [cuts, machines, stacks])
-def test_every_product_has_a_chosen_precision_and_nothing_calls_the_host(job):
-    function, arguments = program(job)
-    steps = list(operations(function.trace(*arguments).jaxpr.jaxpr))
-    products = [step for step in steps if step.primitive.name == "dot_general"]
+def test_it_lowers_for_cuda_and_tpu_in_full_precision_with_no_call_to_the_host(job):
+    arguments = jax.random.key(0), np.zeros((1400, 20), "float32")
+    function = jax.jit(lambda key, x: jax.tree.leaves(job(key, x)))
+    program = jax.export.export(function, platforms=["cuda", "tpu"])(*arguments).mlir_module()
+    products = [line for line in program.splitlines() if "stablehlo.dot_general" in line]
     assert len(products) > 20
-    assert [step.source_info for step in products if step.params["precision"] is None] == []
-    assert not [step for step in steps if "callback" in step.primitive.name or step.effects]
+    assert [line for line in products if "[HIGHEST, HIGHEST]" not in line] == []
+    assert "callback" not in program
 
 
-@pytest.mark.parametrize("job", [cuts, machines, stacks])
-def test_it_lowers_for_cuda_and_tpu(job):
-    function, arguments = program(job)
-    exported = jax.export.export(function, platforms=["cuda", "tpu"])(*arguments)
-    assert "callback" not in exported.mlir_module()
+def test_a_cpu_is_not_asked_for_a_precision_that_would_only_slow_it():
+    traced = jax.jit(matmul).trace(np.ones((3, 3), "float32"), np.ones(3, "float32"))
+    assert "HIGHEST" not in traced.lower(lowering_platforms=["cpu"]).as_text()
