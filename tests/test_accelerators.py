@@ -63,4 +63,4 @@ def test_it_lowers_for_cuda_and_tpu_in_full_precision_with_no_call_to_the_host(j
 
 def test_a_cpu_is_not_asked_for_a_precision_that_would_only_slow_it():
     traced = jax.jit(matmul).trace(np.ones((3, 3), "float32"), np.ones(3, "float32"))
-    assert "HIGHEST" not in traced.lower(lowering_platforms=["cpu"]).as_text()
+    assert "HIGHEST" not in traced.lower(lowering_platforms=("cpu",)).as_text()
