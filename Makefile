@@ -46,7 +46,7 @@ bench: $(VENV)/.bench
 bench-gpu: export XLA_PYTHON_CLIENT_PREALLOCATE = false
 bench-gpu: export JAX_PLATFORMS = cuda,cpu
 bench-gpu: $(VENV)/.bench
-	$(BIN)/python -m experiments.benchmarks --gpu --page docs/gpu.md $(ONLY)
+	$(BIN)/python -m experiments.benchmarks --gpu $(ONLY)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,9 +1,7 @@
 from pathlib import Path
 
-import pytest
-
 from experiments.benchmarks import page
-from experiments.benchmarks.__main__ import CPU, GPU, discover
+from experiments.benchmarks.__main__ import CPU, discover
 from experiments.benchmarks.harness import Measurement, Report, Target
 
 
@@ -22,7 +20,6 @@ def test_a_new_run_replaces_its_section_and_is_counted():
     assert "| ours | 1230 | 0.5 |" in text
 
 
-@pytest.mark.parametrize(("file", "modules"), [("performance.md", CPU), ("gpu.md", GPU)])
-def test_the_page_has_every_benchmark(file, modules):
-    text = (Path(__file__).parents[1] / "docs" / file).read_text()
-    assert [name for name in discover(modules) if f"### `{name}`" not in text] == []
+def test_the_page_has_every_benchmark():
+    text = (Path(__file__).parents[1] / "docs/performance.md").read_text()
+    assert [name for name in discover(CPU) if f"### `{name}`" not in text] == []
