@@ -54,6 +54,7 @@ def stacks(key, x):
 def test_it_lowers_for_cuda_and_tpu_in_full_precision_with_no_call_to_the_host(job):
     arguments = jax.random.key(0), np.zeros((1400, 20), "float32")
     function = jax.jit(lambda key, x: jax.tree.leaves(job(key, x)))
+    assert not function.trace(*arguments).jaxpr.effects
     program = jax.export.export(function, platforms=["cuda", "tpu"])(*arguments).mlir_module()
     products = [line for line in program.splitlines() if "stablehlo.dot_general" in line]
     assert len(products) > 20
