@@ -11,6 +11,7 @@ from jaxunsup.core.checkpoints import Journal
 from jaxunsup.core.failures import diverged, salvage
 from jaxunsup.core.memory import check_memory
 from jaxunsup.rbm import likelihood, training
+from jaxunsup.rbm.clumps import needs_tempering
 from jaxunsup.rbm.data import Dataset
 from jaxunsup.rbm.model import RBM
 from jaxunsup.rbm.settings import Settings
@@ -67,8 +68,10 @@ class Trainer:
             return training.summarize(begun) if begun else None
 
         most = training.DEFAULT_RECORDS if patience else training.MOST_RECORDS
+        clustered = settings.sampler is None and needs_tempering(data, model)
         with salvage(so_far):
-            training.run_stages(key, data, model, settings, is_first_fit, metrics, run, most)
+            options = metrics, run, most, clustered
+            training.run_stages(key, data, model, settings, is_first_fit, *options)
             return training.summarize(stages)
 
     def _score(self, key: jax.Array, model: RBM) -> dict[str, float]:

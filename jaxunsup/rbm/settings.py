@@ -18,6 +18,7 @@ from jaxunsup.rbm.regularizers import members
 from jaxunsup.rbm.softmax import Categorical, ReplicatedSoftmax
 from jaxunsup.rbm.units import Bernoulli, Gaussian, Units
 
+_LONG_RUN_RATE = 0.005
 _UNITS = {
     "bernoulli": Bernoulli,
     "gaussian": Gaussian,
@@ -41,7 +42,8 @@ class Settings(Pytree, kw_only=True):
     - `optimizer`: a factory, `learning_rate -> transformation`, such as `optax.sgd`.
     - `learning_rate`: None gives one that suits the default optimizer on this data.
     - `decay`: the final fraction of each stage over which the rate falls linearly to 0.
-    - `sampler`: the negative phase. None picks one for the model's size and masks.
+    - `sampler`: the negative phase. None picks one for the model's size and masks. `fit` also
+      looks at whether the rows are clustered.
     - `centred`: whether to use the centred gradient, which no flip of a unit's coding affects.
     - `averaged`: whether the result is a running mean of the parameters, mostly over the last
       fifth of a stage, in place of their last value.
@@ -102,24 +104,26 @@ def as_units(visible: Any) -> Units:
     return _UNITS[visible]()
 
 
-def default_sampler(model: RBM) -> Sampler:
-    """Tempering where it is cheap, since it alone is safe on clustered data; else one chain a row.
+def default_sampler(model: RBM, clustered: bool = False) -> Sampler:
+    """Tempering where it is cheap or the data is clustered; else one chain a row.
 
     Under random masks no persistent chain is in equilibrium.
     """
     if model.keep.is_random:
         return ContrastiveDivergence()
-    return Tempering() if model.weights.size <= model.units.tempered_up_to else Persistent()
+    cheap = model.weights.size <= model.units.tempered_up_to
+    return Tempering() if cheap or clustered else Persistent()
 
 
-def default_learning_rate(deviation: Array, model: RBM) -> Array:
+def default_learning_rate(deviation: Array, model: RBM, length: Any) -> Array:
     """A rate at which one step of `rmsprop` moves no unit's input by more than about 1.
 
-    `deviation` is the mean over rows of sum |t - mean t|.
+    `deviation` is the mean over rows of sum |t - mean t|. `length` is that of the run, over the
+    default's. A longer run makes sharper modes, which chains can only follow at a lower rate.
     """
-    return 1 / jnp.maximum(
-        jnp.maximum(deviation, 0.3 * model.n_hidden), 1 / model.units.highest_rate
-    )
+    highest = model.units.highest_rate
+    cap = jnp.clip(highest / length**2, _LONG_RUN_RATE, highest)
+    return 1 / jnp.maximum(jnp.maximum(deviation, 0.3 * model.n_hidden), 1 / cap)
 
 
 def n_updates(settings: Settings, n_rows: Any, model: RBM) -> Any:

@@ -109,13 +109,16 @@ def run_stages(
     metrics: Metrics | None,
     run: Callable[..., loop.Outcome] = loop.run,
     most_records: int = MOST_RECORDS,
+    clustered: bool = False,
 ) -> list[loop.Outcome]:
     """Train each stage from the one before, with `run` as the loop. The stages share the budget."""
     parts = members(settings.regularizer)
     n_refits = max((part.n_refits for part in parts), default=0)
     # None is the first, unregularized fit.
     stages = [None] * (n_refits > 0 and not is_first_fit) + list(range(max(n_refits, 1)))
-    length = -(-n_updates(settings, data.n_rows, model) // len(stages))
+    total = n_updates(settings, data.n_rows, model)
+    relative = total / n_updates(settings.replace(epochs=None), data.n_rows, model)
+    length = -(-total // len(stages))
     n_records = -(-min(settings.epochs or DEFAULT_RECORDS, most_records) // len(stages))
     stops = loop.even_stops(length, n_records)
 
@@ -127,7 +130,8 @@ def run_stages(
                 terms[index] = _terms(part, model, stage)
         now = settings.replace(epochs=None, regularizer=None if stage is None else parts)
         begin_key, batch_key, step_key = (noise.stream(key, 3 * number + i) for i in (1, 2, 3))
-        state = updates.begin(begin_key, data, model, combine(*terms.values()), now)
+        combined = combine(*terms.values())
+        state = updates.begin(begin_key, data, model, combined, now, relative, clustered)
 
         def observe(state: State, number: int = number) -> dict[str, Any]:
             record = _record(key, state, data, number, length, settings.batch_size)

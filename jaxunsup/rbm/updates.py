@@ -102,9 +102,20 @@ def first_model(key: Array, data: Dataset, n_hidden: int, units: Units, start: R
     return RBM(weights, bias, jnp.zeros(n_hidden, data.dtype), units)
 
 
-@jax.jit
-def begin(key: Array, data: Dataset, model: RBM, terms: Terms, settings: Settings) -> State:
-    """The state at the start of a stage. A model's own keep rates stay unless others are given."""
+@partial(jax.jit, static_argnames="clustered")
+def begin(
+    key: Array,
+    data: Dataset,
+    model: RBM,
+    terms: Terms,
+    settings: Settings,
+    length: Any = 1.0,
+    clustered: bool = False,
+) -> State:
+    """The state at the start of a stage. A model's own keep rates stay unless others are given.
+
+    `length` is for `default_learning_rate`, and `clustered` for `default_sampler`.
+    """
     support = combine(terms, Terms(support=model.support)).support
     model = model.replace(
         weights=gated(model.weights, support),
@@ -120,8 +131,8 @@ def begin(key: Array, data: Dataset, model: RBM, terms: Terms, settings: Setting
     rate = settings.learning_rate
     if rate is None:
         deviation = abs(t - size[:, None] * offset[None]).sum() / len(t)
-        rate = default_learning_rate(deviation, model)
-    sampler = settings.sampler or default_sampler(model)
+        rate = default_learning_rate(deviation, model, length)
+    sampler = settings.sampler or default_sampler(model, clustered)
     hidden = gibbs.sample_hidden(noise.stream(key, 2), inputs)
     base_bias = model.units.base_bias(mean, data.n_rows).astype(model.dtype)
     return State(

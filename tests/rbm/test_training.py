@@ -51,6 +51,31 @@ def test_the_default_survives_clustered_data(load):
     assert rbm.log_likelihood(0, model, data["x_valid"]).value > -20
 
 
+def prototypes(noise):
+    rng = np.random.default_rng(0)
+    rows = (rng.random((12, 200)) < 0.3)[rng.integers(12, size=900)]
+    return rows ^ (rng.random(rows.shape) < noise)
+
+
+def test_a_large_default_model_of_clustered_data_is_near_the_truth():
+    x, budget = prototypes(0.03), {"n_temperatures": 2000}
+    model = rbm.fit(0, x[:600], 100).model
+    # The source has -29.4, and independent bits about -117.
+    assert rbm.log_likelihood(0, model, x[600:], **budget).value > -40
+
+
+@pytest.mark.parametrize(("noise", "kind"), [(0.03, rbm.Tempering), (0.3, rbm.Persistent)])
+def test_only_clustered_data_makes_a_large_model_pay_for_tempering(noise, kind):
+    few = prototypes(noise)[:200]  # Fewer rows than are sampled, which must not pass for twins.
+    assert type(rbm.fit(0, few, 100, epochs=1).sampler) is kind
+
+
+def test_a_run_beyond_the_default_budget_has_a_lower_rate():
+    x = np.eye(6)  # The default is 4,000 updates, each an epoch.
+    rates = [rbm.fit(0, x, 2, epochs=epochs).learning_rate for epochs in (5, None, 5000, 9000)]
+    assert_allclose(rates, [0.02, 0.02, 0.0128, 0.005], rtol=1e-5)
+
+
 def test_fit_is_train_and_its_history_holds_the_metrics():
     def metrics(model):
         return {"norm": jnp.linalg.norm(model.weights)}
